@@ -1,0 +1,1 @@
+"""An LLM that calls functions. It knows nothing of RL."""

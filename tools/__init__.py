@@ -1,0 +1,1 @@
+"""What can be done: typed functions that the agent and the commands share."""

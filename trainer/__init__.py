@@ -1,0 +1,1 @@
+"""Config, run folders, sampling and GRPO."""
