@@ -1,0 +1,109 @@
+"""Finds environments by reading their source. No environment code runs here."""
+
+import ast
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..agent.errors import UsageError
+from .template import TEMPLATE
+
+BUILTIN_FOLDER = Path(__file__).parent / "builtin"
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str
+    description: str
+    file_path: str
+
+
+def list_environments() -> list[Listing]:
+    """Built-in environments and those in ./environments, by name. The user's file wins a clash."""
+    found = {
+        listing.name: listing
+        for folder in (BUILTIN_FOLDER, _user_folder())
+        for path in folder.glob("[!_.]*.py")
+        if (listing := _read(path))
+    }
+    return [found[name] for name in sorted(found)]
+
+
+def find_environment(name_or_path: str | Path) -> Path:
+    """The file of an environment, given its name or its path."""
+    text = str(name_or_path)
+    paths = {listing.name: Path(listing.file_path) for listing in list_environments()}
+    if text in paths:
+        return paths[text]
+    path = Path(text).expanduser()
+    if path.suffix == ".py" and path.is_file():
+        return path.absolute()
+    if (helper := _user_folder() / f"{text}.py").is_file():
+        raise UsageError(f"{helper} is not an environment: it needs `def tasks(split)`.")
+
+    import difflib
+
+    if path.is_file():
+        message = f"{text} is not an environment file, which ends in .py."
+    else:
+        message = f"There is no environment {text!r}."
+    if nearest := difflib.get_close_matches(path.stem.lower(), paths, n=1):
+        message += f" Did you mean {nearest[0]!r}?"
+    raise UsageError(f"{message} Choose from {', '.join(paths)}, or start your own with `rl-cli new NAME`.")
+
+
+def create_environment(name: str) -> Path:
+    """Write ./environments/NAME.py from the template."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,99}", name):
+        raise UsageError(
+            f"{name!r} cannot name an environment. Start with a letter, then use letters, digits, _ and -."
+        )
+    path = _user_folder() / f"{name}.py"
+    if path.exists():
+        raise UsageError(f"{path} already exists. Edit it, or choose another name.")
+    try:
+        path.parent.mkdir(exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(TEMPLATE)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error}. Work in a folder that you can write to.") from error
+    return path
+
+
+def summary(docstring: str | None) -> str:
+    """A docstring's first paragraph, on one line."""
+    return " ".join(re.split(r"\n\s*\n", (docstring or "").strip())[0].split())
+
+
+def _user_folder() -> Path:
+    return Path.cwd() / "environments"
+
+
+def _read(path: Path) -> Listing | None:
+    try:
+        module = ast.parse(path.read_bytes(), path.name)
+    except SyntaxError as error:
+        return Listing(path.stem, f"Broken: line {error.lineno or 1}: {error.msg}", str(path))
+    except (OSError, ValueError, RecursionError) as error:
+        return Listing(path.stem, f"Broken: {error}", str(path))
+    if not _defines_tasks(module.body):
+        return None
+    return Listing(path.stem, summary(ast.get_docstring(module)), str(path))
+
+
+def _defines_tasks(nodes: Iterable[ast.AST]) -> bool:
+    for node in nodes:
+        match node:
+            case ast.FunctionDef(name="tasks") | ast.AsyncFunctionDef(name="tasks"):
+                return True
+            case ast.alias(name="tasks", asname=None) | ast.alias(asname="tasks"):
+                return True
+            case ast.Assign(
+                targets=[ast.Name(id="tasks")], value=ast.Call() | ast.Lambda() | ast.Attribute()
+            ):
+                return True
+            case ast.ImportFrom() | ast.If() | ast.Try() | ast.ExceptHandler():
+                if _defines_tasks(ast.iter_child_nodes(node)):
+                    return True
+    return False

@@ -1,0 +1,92 @@
+"""Loads an environment file and checks its shape."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..agent.errors import UsageError
+from .discovery import summary
+from .episode import Episode
+from .importer import describe_error, import_file
+from .options import Options
+from .rewards import Reward
+
+
+@dataclass(frozen=True)
+class Environment:
+    name: str
+    description: str
+    path: Path
+    defaults: dict[str, Any]
+    tasks: Callable[..., Iterable[dict[str, Any]]]
+    rewards: list[Reward]
+    play: Callable[[Episode], Awaitable[Any]] | None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Each option's default; None where it has none."""
+        return Options(self.name, self.tasks).defaults
+
+    def check_options(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The given options, and only those, coerced to their types."""
+        return Options(self.name, self.tasks).check(given)
+
+
+def load_environment(path: Path, imports: Path | None = None) -> Environment:
+    """Run the file. Its helper modules are in `imports`, or else beside it."""
+    path = path.absolute()
+    if not path.is_file():
+        raise UsageError(f"There is no environment file at {path}.")
+    try:
+        names = vars(import_file(path, (imports or path.parent).absolute()))
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"The environment {path.stem} does not load. {describe_error(error)}") from error
+
+    tasks, play, defaults = names.get("tasks"), names.get("play"), names.get("DEFAULTS", {})
+    if not callable(tasks) or not _takes_one_argument(tasks) or _is_async(tasks):
+        raise UsageError(f"{path} needs `def tasks(split)`, which yields a dict for each task.")
+    if play is not None and not (inspect.iscoroutinefunction(play) and _takes_one_argument(play)):
+        raise UsageError(f"{path}: play must be written `async def play(episode)`.")
+    if not isinstance(defaults, dict):
+        raise UsageError(f'{path}: DEFAULTS must be a dict, such as {{"max_tokens": 64}}.')
+    return Environment(
+        name=path.stem,
+        description=summary(names.get("__doc__")),
+        path=path,
+        defaults=dict(defaults),
+        tasks=tasks,
+        rewards=_rewards(path, names),
+        play=play,
+    )
+
+
+def _rewards(path: Path, names: dict[str, Any]) -> list[Reward]:
+    """The file's rewards, under the names that it gives them. An alias does not count twice."""
+    found: dict[int, Reward] = {}
+    for name, value in names.items():
+        if isinstance(value, Reward):
+            found.setdefault(id(value), replace(value, name=name))
+    rewards = list(found.values())
+    for reward in rewards:
+        if not _takes_one_argument(reward.fn):
+            raise UsageError(f"{path}: the reward {reward.name} must take one argument, the episode.")
+    if not any(reward.weight and not reward.precondition for reward in rewards):
+        raise UsageError(
+            f"{path} has no reward to learn from. Put @reward above a function of the episode; "
+            "preconditions and rewards of weight 0 add nothing to the total."
+        )
+    return rewards
+
+
+def _takes_one_argument(fn: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(fn).bind_partial(None)
+    except TypeError:
+        return False
+    return True
+
+
+def _is_async(fn: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(fn) or inspect.isasyncgenfunction(fn)

@@ -1,0 +1,159 @@
+"""An episode, its chats, and what they need from a model."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from .thinking import without_thinking
+from .toolbox import Toolbox
+
+Message = dict[str, Any]
+
+
+@dataclass
+class Turn:
+    """One sampled reply. `text` includes any thinking; a tool call is `{"name", "arguments"}`."""
+
+    text: str
+    tool_calls: list[dict[str, Any]]
+    num_tokens: int
+    cut_off: bool
+
+
+class Conversation(Protocol):
+    async def reply(self, messages: list[Message], tools: list[dict[str, Any]]) -> Turn:
+        """Continue the whole chat so far, which only ever grows. May raise ContextFull."""
+
+
+class Model(Protocol):
+    def conversation(self, trained: bool) -> Conversation:
+        """Start a chat with the policy, or with the untrained partner."""
+
+
+class ContextFull(Exception):
+    """A conversation has no room for another turn."""
+
+
+class EpisodeOver(BaseException):
+    """Unwinds `play`. It is no Exception, so that an environment's own handlers let it pass."""
+
+
+class Episode:
+    """One attempt at one task."""
+
+    def __init__(self, task: dict[str, Any], model: Model, max_turns: int) -> None:
+        self.task = deepcopy(task)
+        self.state: dict[str, Any] = {}
+        self.reply = ""
+        self.num_tokens = 0
+        self.num_turns = 0
+        self.max_turns = max_turns
+        self.cut_off = False
+        self.reward: float | None = None
+        self.rewards: dict[str, float] = {}
+        self.error: str | None = None
+        # What the model raised. It is kept here, out of reach of the environment's own handlers.
+        self.fault: Exception | None = None
+        self._model = model
+        self._policies: list[Chat] = []
+
+    @property
+    def messages(self) -> list[Message]:
+        """The policy's chat; if it had several, one after the other."""
+        return [message for chat in self._policies for message in chat.messages]
+
+    def policy(self, system: str | None = None, tools: Sequence[Callable[..., Any]] = ()) -> "Chat":
+        """Start a chat with the model that is being trained."""
+        chat = Chat(self, self._model.conversation(trained=True), system, tools, trained=True)
+        self._policies.append(chat)
+        return chat
+
+    def partner(self, system: str | None = None) -> "Chat":
+        """Start a chat with an untrained model: a simulated user, or a judge."""
+        return Chat(self, self._model.conversation(trained=False), system, (), trained=False)
+
+
+class Chat:
+    """One conversation within an episode."""
+
+    def __init__(
+        self,
+        episode: Episode,
+        conversation: Conversation,
+        system: str | None,
+        tools: Sequence[Callable[..., Any]],
+        trained: bool,
+    ) -> None:
+        if system is not None and not isinstance(system, str):
+            raise TypeError(f"system must be text, not {type(system).__name__}; give tools as tools=[...]")
+        self.messages: list[Message] = [{"role": "system", "content": system}] if system else []
+        self._episode = episode
+        self._conversation = conversation
+        self._toolbox = Toolbox(tools or ())
+        self._trained = trained
+
+    async def ask(self, text: str | list[Message]) -> str:
+        """Add a user's turn, or several messages; run any tool calls; return the reply without thinking.
+
+        Where the episode has no turn or no room left this does not return: `play` ends and is scored.
+        """
+        if problem := prompt_problem(text):
+            raise TypeError(f"what ask() is given {problem}")
+        self._check_turns()
+        self.messages += [{"role": "user", "content": text}] if isinstance(text, str) else deepcopy(text)
+        while True:
+            turn = await self._sample()
+            calls = turn.tool_calls if self._toolbox.schemas else []
+            self._record(turn, calls)
+            if not calls:
+                return without_thinking(turn.text)
+            for call in calls:
+                result = await self._toolbox.run(call["name"], call["arguments"])
+                self.messages.append({"role": "tool", "name": call["name"], "content": result})
+            self._check_turns()
+
+    def _check_turns(self) -> None:
+        if self._trained and self._episode.num_turns >= self._episode.max_turns:
+            raise EpisodeOver("the policy has no turn left")
+
+    async def _sample(self) -> Turn:
+        # Counted before the wait, so that chats that run side by side share the limit.
+        self._episode.num_turns += self._trained
+        try:
+            return await self._conversation.reply(self.messages, self._toolbox.schemas)
+        except ContextFull:
+            self._episode.num_turns -= self._trained
+            self._episode.cut_off = True
+            raise EpisodeOver("the chat no longer fits the model's context") from None
+        except Exception as fault:
+            self._episode.fault = fault
+            raise EpisodeOver("the model failed") from None
+
+    def _record(self, turn: Turn, calls: list[dict[str, Any]]) -> None:
+        message: Message = {"role": "assistant", "content": turn.text}
+        if calls:
+            message["tool_calls"] = [{"type": "function", "function": call} for call in calls]
+        self.messages.append(message)
+        if self._trained:
+            self._episode.reply = without_thinking(turn.text)
+            self._episode.num_tokens += turn.num_tokens
+            self._episode.cut_off |= turn.cut_off
+
+
+def prompt_problem(prompt: object) -> str | None:
+    """Why `prompt` is neither text nor a list of messages, as the end of a sentence."""
+    if isinstance(prompt, str):
+        return None
+    if not isinstance(prompt, list) or not prompt:
+        return f"must be text or a list of messages, not {prompt!r:.60}"
+    for message in prompt:
+        if not isinstance(message, dict) or not isinstance(message.get("content"), str):
+            return f'has a message that is not {{"role": ..., "content": text}}: {message!r:.60}'
+        if message.get("role") not in ("system", "user", "assistant", "tool"):
+            return f"has the role {message.get('role')!r}; use system, user, assistant or tool"
+    if prompt[-1]["role"] in ("system", "assistant"):
+        return (
+            f"ends with the {prompt[-1]['role']}'s message; end it with the user's, for the model to answer"
+        )
+    return None

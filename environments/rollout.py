@@ -1,0 +1,92 @@
+"""Plays and scores one episode. Preflight, training, evaluation and `score` all come through here."""
+
+import inspect
+import math
+from typing import Any
+
+from ..agent.errors import Failure
+from .environment import Environment
+from .episode import Conversation, Episode, EpisodeOver, Message, Model, Turn
+from .importer import describe_error
+from .rewards import Reward
+
+
+async def rollout(environment: Environment, task: dict[str, Any], model: Model, max_turns: int) -> Episode:
+    """An environment's failure becomes `episode.error`. The model's failure is raised."""
+    episode = Episode(task, model, max_turns)
+    try:
+        await (environment.play or _answer_prompt)(episode)
+    except* EpisodeOver:
+        pass
+    except* (Exception, SystemExit) as error:
+        episode.error = f"play failed. {describe_error(error)}"
+    if episode.error is None and not episode.num_turns and not episode.cut_off:
+        episode.error = f"{environment.path}: play never asked the policy. Use `await chat.ask(text)`."
+    if episode.error is None and episode.fault is None:
+        await _score(environment.rewards, episode)
+    if episode.fault is not None:
+        raise episode.fault
+    return episode
+
+
+async def score_response(environment: Environment, task: dict[str, Any], response: str) -> Episode:
+    """Score `response` as the policy's only turn. The task needs only the keys that are read."""
+    if environment.play is None and "prompt" not in task:
+        task = {**task, "prompt": ""}
+    return await rollout(environment, task, _GivenReply(response), max_turns=1)
+
+
+class _GivenReply:
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def conversation(self, trained: bool) -> Conversation:
+        if not trained:
+            raise Failure("A partner needs a model, and scoring has none. Try it with `rl-cli test`.")
+        return self
+
+    async def reply(self, messages: list[Message], tools: list[dict[str, Any]]) -> Turn:
+        # With no tokenizer, words stand in for tokens, so that a length penalty still has an effect.
+        return Turn(self._text, [], num_tokens=len(self._text.split()), cut_off=False)
+
+
+async def _answer_prompt(episode: Episode) -> None:
+    await episode.policy().ask(episode.task["prompt"])
+
+
+async def _score(rewards: list[Reward], episode: Episode) -> None:
+    total, admitted = 0.0, True
+    for reward in sorted(rewards, key=lambda reward: not reward.precondition):
+        value = await _evaluate(reward, episode)
+        if isinstance(value, str):
+            if admitted:
+                episode.error = f"The reward {reward.name} failed. {value}"
+                return
+            value = 0.0  # A reward may rely on the precondition that has just failed.
+        episode.rewards[reward.name] = value
+        if reward.precondition:
+            admitted = admitted and value != 0
+        else:
+            total += reward.weight * value
+    if admitted and not math.isfinite(total):
+        episode.error = f"The rewards add up to {total}. Scale them down."
+    else:
+        episode.reward = total if admitted else 0.0
+
+
+async def _evaluate(reward: Reward, episode: Episode) -> float | str:
+    """The reward's value, or what went wrong."""
+    try:
+        value = reward.fn(episode)
+        if inspect.isawaitable(value):
+            value = await value
+    except (Exception, SystemExit, EpisodeOver, BaseExceptionGroup) as error:
+        return describe_error(error)
+    try:
+        if math.isfinite(value):
+            return float(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    code = getattr(inspect.unwrap(reward.fn), "__code__", None)
+    place = f"{code.co_filename}, line {code.co_firstlineno}: " if code else ""
+    return f"{place}it returned {value!r:.60}, and must return a finite number or a bool."
