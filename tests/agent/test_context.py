@@ -1,0 +1,79 @@
+import json
+
+import pytest
+from scripted_server import call, error, say
+
+OVERFLOW = error(400, "Too long", code="context_length_exceeded")
+
+
+def read(page: int):
+    """Read a page."""
+    return f"page {page} " + "word " * 600
+
+
+@pytest.mark.parametrize(
+    "overflow",
+    [
+        OVERFLOW,
+        error(200, "Provider returned error", code=400, metadata={"raw": "prompt is too long"}),
+        error(500, "the request exceeds the available context size"),
+        error(413, "Request too large"),
+    ],
+)
+def test_overflow_leaves_one_summary_with_the_request_in_it(start, overflow):
+    first = call("read", page=1) | {"reasoning": "old thoughts"}
+    chat = start([first, overflow, say("Page 1 is read."), say("Done")], read)
+    assert chat.agent.ask("Read the book").text == "Done"
+    summarising, resumed = chat.server.requests[2:]
+    assert "tools" not in summarising and 'read({"page": 1})' in summarising["messages"][1]["content"]
+    system, summary = resumed["messages"]
+    assert system["content"] == "Be brief."
+    assert "Page 1 is read." in summary["content"] and summary["content"].endswith("Read the book")
+    assert "old thoughts" not in str([summarising, resumed])
+    assert "Summarising" in chat.notices()[0] and len(chat.notices()) == 1
+
+
+def test_a_long_job_finishes_on_a_server_with_a_small_context(start):
+    pages = [call("read", page=page) for page in range(12)]
+
+    def small_server(body):
+        if len(json.dumps(body)) > 8000:
+            return OVERFLOW
+        if "tools" not in body:
+            return say("Notes")
+        return pages.pop(0) if pages else say("Done")
+
+    chat = start([small_server] * 40, read)
+    assert chat.agent.ask("Read the book").text == "Done"
+    assert sum(message["role"] == "tool" for message in chat.agent.transcript) == 12
+    assert all("Summarising" in notice for notice in chat.notices())
+
+
+@pytest.mark.parametrize(
+    "script",
+    [[], [call("read", page=1)], [call("read", page=1), OVERFLOW, say("Notes")]],
+    ids=["first request", "summary request", "after the summary"],
+)
+def test_a_context_that_nothing_fits_ends_the_turn(start, script):
+    chat = start(script + [OVERFLOW] * 9, read)
+    assert "context is too small" in chat.agent.ask("Go").reason
+    assert len(chat.server.requests) <= 4
+
+
+def test_a_failed_summary_loses_no_history(start):
+    chat = start([call("read", page=1), OVERFLOW, error(402, "no credit")], read)
+    assert "Add credit" in chat.agent.ask("Go").reason
+    assert len(chat.agent.messages) == 4
+
+
+@pytest.mark.parametrize(
+    ("counts", "warnings"),
+    [([100, 900, 1700, 2500], 0), ([100, 900, 1700, 1700], 1), ([100, 200, 300, 400], 1), ([0, 0, 0, 0], 0)],
+    ids=["grows", "stalls", "far too few", "not reported"],
+)
+def test_a_server_that_cuts_silently_is_reported_once(start, counts, warnings):
+    replies = [*(call("read", page=page) for page in range(3)), say("Done")]
+    script = [reply | {"usage": {"prompt_tokens": n}} for reply, n in zip(replies, counts, strict=True)]
+    chat = start(script, read)
+    assert chat.agent.ask("Go").completed
+    assert ["context length" in notice for notice in chat.notices()] == [True] * warnings
