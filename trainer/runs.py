@@ -79,6 +79,9 @@ class Run:
         status = self._read("status.json") or {}
         write_json(self.path / "status.json", status | fields | {"updated_at": time.time()})
 
+    def warn(self, message: str) -> None:
+        self.update_status(warnings=[*self.status()["warnings"], message])
+
     def request_stop(self) -> None:
         (self.path / "stop").touch()
 

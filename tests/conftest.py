@@ -1,0 +1,32 @@
+import pytest
+
+TINY_ENVIRONMENT = '''"""Answer every question with yes."""
+
+from rl_cli.environments import reward
+
+DEFAULTS = {"max_tokens": 3, "total_steps": 20, "learning_rate": 0.005, "eval_size": 40}
+
+
+def tasks(split):
+    for number in range(0, 400) if split == "train" else range(400, 500):
+        yield {"prompt": "say " + " ".join(f"{number:03}")}
+
+
+@reward
+def correct(episode):
+    return episode.reply.split()[:1] == ["yes"]
+'''
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    from tiny import save_model
+
+    return save_model(tmp_path_factory.mktemp("tiny_model"))
+
+
+@pytest.fixture(scope="session")
+def tiny_environment(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tiny_environment") / "agree.py"
+    path.write_text(TINY_ENVIRONMENT)
+    return path

@@ -1,0 +1,152 @@
+"""Sampling and log-probs on twins of the model."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..engine import decoder_layers, recomputing
+from ..hardware import Hardware
+from ..tokens import Request, Sample, Trace
+from .attention import tree_attention
+from .cache import Cache
+from .dense_decoder import DenseDecoder
+from .head import token_log_probs
+from .projections import Frozen, Packed, packs_faster
+from .sampler import Decoder, Sampler
+from .tree import Tree
+from .twin import Unsupported, find_sites, make_twin, run_branches, run_tokens
+
+
+class FastEngine:
+    shares_prefixes = True
+
+    def __init__(
+        self,
+        model: Any,
+        stop_ids: Collection[int],
+        hardware: Hardware,
+        token_budget: int | None,
+        graphs: bool,
+        compiled: bool,
+    ) -> None:
+        causal_model = model.get_base_model()
+        backbone, config = causal_model.base_model, causal_model.config
+        _check_config(config)
+        self.device = hardware.device
+        self.sites = find_sites(backbone)
+        head = causal_model.get_output_embeddings()
+        self.head_weight = head.weight.detach()
+        frozen = Packed if packs_faster(self.head_weight) else Frozen
+        self.head = frozen(self.head_weight, None if head.bias is None else head.bias.detach())
+
+        self.adapted = make_twin(backbone, self.sites, [site.adapted for site in self.sites])
+        self.base = make_twin(backbone, self.sites, [site.adapted.base for site in self.sites])
+        empty_cache = self._empty_cache()
+        # Sampling is faster on a copy of the weights with the adapter merged in, where there is room for one.
+        self.copies: list[Frozen] = []
+        self.sampling = self.adapted
+        if sum(site.adapted.base.weight.nbytes for site in self.sites) < hardware.free_bytes() / 3:
+            self.copies = [frozen(site.adapted.merged(), site.adapted.base.bias) for site in self.sites]
+            self.sampling = make_twin(backbone, self.sites, self.copies)
+        self.stale = False
+        self.cache_owner: nn.Module | None = None
+        if compiled:
+            self._compile()
+
+        self.token_budget = token_budget or hardware.token_budget(config, keeps_logits=False)
+        self.cache = Cache(empty_cache, hardware.cache_slots(config))
+        self.sampler = Sampler(self.cache, self._decoder(graphs), stop_ids)
+
+    @torch.no_grad()
+    def sample(self, requests: Sequence[Request], temperature: float, trained: bool = True) -> list[Sample]:
+        if self.stale and self.copies:
+            for copy, site in zip(self.copies, self.sites, strict=True):
+                copy.load(site.adapted.merged())
+        self.stale = False
+        twin = self.sampling if trained else self.base
+        if twin is not self.cache_owner:
+            self.cache.forget()
+            self.cache_owner = twin
+        return self.sampler.sample(twin, requests, temperature, self.token_budget)
+
+    def log_probs(self, traces: Sequence[Trace], temperature: float, trained: bool = True) -> Tensor:
+        tree = Tree()
+        branches = [tree.add(trace.inputs) for trace in traces]
+        # Replies that agree so far make the same prediction: (node, next token) is scored once.
+        predictions: dict[tuple[int, int], int] = {}
+        order = []
+        for trace, branch in zip(traces, branches, strict=True):
+            path = branch.path.tolist()
+            order += [
+                predictions.setdefault((path[at - 1], trace.ids[at]), len(predictions))
+                for at in trace.sampled
+            ]
+        branches = [branch for branch in branches if branch.tokens]
+        attention = tree_attention(branches, self.device, self.head_weight.dtype)
+        twin = self.adapted if trained else self.base
+        with recomputing(decoder_layers(twin) if tree.size > self.token_budget else []):
+            hidden = run_branches(twin, branches, lambda _, *states: attention(*states), self.device)
+        nodes, tokens = torch.tensor(list(predictions), device=self.device).T
+        log_probs = token_log_probs(
+            hidden.index_select(0, nodes), tokens, self.head, self.head_weight, temperature
+        )
+        return log_probs.index_select(0, torch.tensor(order, device=self.device))
+
+    def begin_update(self) -> None:
+        self.stale = True
+        if self.device.type == "cuda":
+            self.cache.forget()  # CUDA graphs hold the cache's address
+        else:
+            self.cache.release()
+
+    def _decoder(self, graphs: bool) -> Decoder:
+        if not graphs:
+            return DenseDecoder(self.cache, self.head)
+        from .graph_decoder import GraphDecoder  # needs Triton, which only CUDA builds bring
+
+        return GraphDecoder(self.cache, self.head)
+
+    @torch.no_grad()
+    def _empty_cache(self) -> Tensor:
+        """Runs one token to learn the cache's shape, and that every layer's attention comes to us."""
+        calls = []
+
+        def note(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+            calls.append((layer, key.shape, value.shape))
+            return query.new_zeros(1, len(query), value.shape[-1])
+
+        zero = torch.zeros(1, dtype=torch.int64, device=self.device)
+        run_tokens(self.base, zero, zero, note)
+        layers = len(decoder_layers(self.base))
+        if not calls or calls != [(layer, calls[0][1], calls[0][1]) for layer in range(layers)]:
+            raise Unsupported("its layers are not all attention layers of one shape")
+        kv_heads, _, dim = calls[0][1]
+        return self.head_weight.new_empty(layers, 2, kv_heads, 0, dim)
+
+    def _compile(self) -> None:
+        """Layers are compiled one by one: they share their code, so it is compiled once."""
+        torch._dynamo.config.recompile_limit = 32
+        # A CPU's sampling twin holds packed weights, which the compiler cannot trace.
+        twins = {self.adapted, self.sampling, self.base} if self.device.type == "cuda" else {self.adapted}
+        for twin in twins:
+            for layer in decoder_layers(twin):
+                layer.forward = torch.compile(
+                    layer.forward, dynamic=True, options={"cpp.dynamic_threads": True}
+                )
+
+
+def _check_config(config: Any) -> None:
+    """Refuses what a short probe would not reveal."""
+    if config.get_text_config() is not config:
+        raise Unsupported("it is not a text-only model")
+    kinds = set(getattr(config, "layer_types", None) or getattr(config, "attention_layers", None) or ())
+    if not kinds and getattr(config, "sliding_window", None):
+        kinds = {"sliding_attention"}
+    if others := kinds - {"full_attention"}:
+        raise Unsupported(f"it has {' and '.join(sorted(others))} layers")
+    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
+        raise Unsupported("its position encoding depends on the length of the batch")
+    if hasattr(config, "output_router_logits"):
+        raise Unsupported("it is a mixture of experts")

@@ -1,0 +1,83 @@
+"""Decoding on CUDA. A whole step, sampling included, is one CUDA graph that feeds its own next input."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..draw import draw
+from .cache import Cache
+from .decode_kernel import decode_attention
+from .sampler import MAX_ROWS, Wave
+from .twin import run_tokens
+
+GRAPH_ROWS = (16, 32, 64, 128, 192, 256, 384, MAX_ROWS)
+
+
+class GraphDecoder:
+    burst = 8
+
+    def __init__(self, cache: Cache, head: nn.Module) -> None:
+        self.cache, self.head = cache, head
+        with cache.states.device:
+            self.rows = torch.zeros(4, MAX_ROWS, dtype=torch.int64)  # token, position, table start, step
+            self.uniform = torch.zeros(self.burst, MAX_ROWS)
+            self.results = torch.zeros(self.burst, 2, MAX_ROWS)  # token and log-prob; fp32 holds any token id
+            self.table = torch.zeros(2**20, dtype=torch.int64)
+        self.graphs: dict[tuple[nn.Module, float, int], torch.cuda.CUDAGraph] = {}
+        self.addresses: tuple[int, ...] = ()
+
+    def begin(self, wave: Wave) -> None:
+        self.wave = wave
+        slots = torch.from_numpy(np.concatenate(wave.paths))
+        if len(slots) > len(self.table):
+            self.table = self.table.new_zeros(2 * len(slots))
+        self.table[: len(slots)] = slots
+        self.table_starts = np.cumsum([0, *map(len, wave.paths)])
+        addresses = (self.table.data_ptr(), self.cache.states.data_ptr(), self.cache.states.numel())
+        if addresses != self.addresses:
+            self.addresses, self.graphs, self.pool = addresses, {}, torch.cuda.graph_pool_handle()
+
+    def advance(self, rows: np.ndarray, step: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        size = next(size for size in GRAPH_ROWS if size >= len(rows))
+        padded = np.resize(rows, size)  # a repeated row writes the same values to the same slots
+        key = (self.wave.twin, self.wave.temperature, size)
+        if key not in self.graphs:
+            self._load(padded, step, count)
+            self._step(size)  # compiles what the capture will record
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, self.pool):
+                self._step(size)
+            self.graphs[key] = graph
+        self._load(padded, step, count)
+        for _ in range(count):
+            self.graphs[key].replay()
+        tokens, log_probs = self.results.cpu().numpy()[:count, :, : len(rows)].transpose(1, 2, 0)
+        return tokens.astype(np.int64), log_probs
+
+    def end(self) -> None:
+        """The kernel writes to the cache itself."""
+
+    def _load(self, rows: np.ndarray, step: int, count: int) -> None:
+        wave = self.wave
+        state = np.zeros(self.rows.shape, np.int64)
+        state[:3, : len(rows)] = wave.tokens[rows, step], wave.starts[rows] + step, self.table_starts[rows]
+        uniform = np.zeros(self.uniform.shape, np.float32)
+        uniform[:count, : len(rows)] = wave.uniform[rows, step : step + count].T
+        self.rows.copy_(torch.from_numpy(state), non_blocking=True)
+        self.uniform.copy_(torch.from_numpy(uniform), non_blocking=True)
+
+    def _step(self, size: int) -> None:
+        tokens, positions, starts, steps = self.rows[:, :size]
+        step = steps[:1]
+
+        def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+            return decode_attention(
+                query, key, value, scale, self.cache.states[layer], self.table, starts, positions
+            )
+
+        logits = self.head(run_tokens(self.wave.twin, tokens, positions, attend))
+        source = torch.arange(size, device=logits.device)
+        chosen, log_probs = draw(logits, source, self.uniform[step, :size][0], self.wave.temperature)
+        self.results[:, :, :size].index_copy_(0, step, torch.stack([chosen.float(), log_probs])[None])
+        tokens.copy_(chosen)
+        self.rows[1::2] += 1

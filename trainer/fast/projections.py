@@ -1,0 +1,133 @@
+"""Linear layers of the fast path. Layers that read the same input are one matrix product."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+ADAPTER = "default"
+
+
+class Frozen(nn.Module):
+    """A weight without gradient."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.weight = nn.Buffer(weight)
+        self.bias = None if bias is None else nn.Buffer(bias)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return functional.linear(inputs, self.weight, self.bias)
+
+    def load(self, weight: Tensor) -> None:
+        self.weight.copy_(weight)  # in place: CUDA graphs hold its address
+
+
+class Packed(Frozen):
+    """A weight in oneDNN's blocked layout, which a CPU multiplies faster when rows are few."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__(weight, bias)
+        self.load(weight)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        output: Tensor = torch.ops.mkldnn._linear_pointwise.default(
+            inputs, self.weight, self.bias, "none", [], ""
+        )
+        return output
+
+    def load(self, weight: Tensor) -> None:
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 32)
+
+
+def packs_faster(weight: Tensor) -> bool:
+    return weight.is_cpu and weight.dtype == torch.bfloat16 and torch.cpu._is_avx512_bf16_supported()
+
+
+class Adapted(nn.Module):
+    """Several of peft's LoRA layers side by side, on their own parameters."""
+
+    def __init__(self, layers: Sequence[Any]) -> None:
+        super().__init__()
+        bases = [layer.base_layer for layer in layers]
+        weight = _join([base.weight for base in bases])
+        biases = [base.bias for base in bases]
+        self.sizes = [layer.out_features for layer in layers]
+        self.base = Frozen(
+            weight.T if layers[0].fan_in_fan_out else weight, None if biases[0] is None else _join(biases)
+        )
+        self.down = nn.ParameterList(layer.lora_A[ADAPTER].weight for layer in layers)
+        self.up = nn.ParameterList(layer.lora_B[ADAPTER].weight for layer in layers)
+        self.scaling = layers[0].scaling[ADAPTER]
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        output: Tensor = _LowRank.apply(
+            inputs.flatten(0, -2), self.base.weight, self.base.bias, *self._factors()
+        )
+        return output.view(*inputs.shape[:-1], -1)
+
+    @torch.no_grad()
+    def merged(self) -> Tensor:
+        """Weight plus adapter. The product accumulates in fp32, so the sum is rounded once."""
+        down, up = self._factors()
+        return torch.addmm(self.base.weight, up, down)
+
+    def _factors(self) -> tuple[Tensor, Tensor]:
+        dtype = self.base.weight.dtype
+        return torch.cat([*self.down]).mul(self.scaling).to(dtype), torch.block_diag(*self.up).to(dtype)
+
+
+class _LowRank(torch.autograd.Function):
+    """Adds the adapter's part in place in both directions, which saves a pass over the activations."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, down: Tensor, up: Tensor
+    ) -> Tensor:
+        low = inputs @ down.T
+        ctx.save_for_backward(inputs, weight, down, up, low)
+        return functional.linear(inputs, weight, bias).addmm_(low, up.T)
+
+    @staticmethod
+    def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor | None, None, None, Tensor, Tensor]:
+        inputs, weight, down, up, low = ctx.saved_tensors
+        d_low = d_output @ up
+        d_inputs = (d_output @ weight).addmm_(d_low, down) if ctx.needs_input_grad[0] else None
+        return d_inputs, None, None, d_low.T @ inputs, (low.T @ d_output).T
+
+
+def _join(parameters: Sequence[Tensor]) -> Tensor:
+    """Concatenates the parameters and points them at the result, so that nothing is held twice."""
+    if len(parameters) == 1:
+        return parameters[0].detach()
+    joined = torch.cat([parameter.detach() for parameter in parameters])
+    for parameter, part in zip(parameters, joined.split([len(p) for p in parameters]), strict=True):
+        parameter.data = part
+    return joined
+
+
+class Outputs:
+    """Holds a joint product from the first of its layers to be called until the last."""
+
+    def __init__(self, sizes: list[int]) -> None:
+        self.sizes = sizes
+        self.parts: tuple[Tensor, ...] = ()
+
+
+class Part(nn.Module):
+    """Stands where one of the joined layers stood. The model must call them in order, on one input."""
+
+    def __init__(self, product: nn.Module, outputs: Outputs, index: int) -> None:
+        super().__init__()
+        self.product, self.outputs, self.index = product, outputs, index
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs = self.outputs
+        if self.index == 0:
+            outputs.parts = self.product(inputs).split_with_sizes(outputs.sizes, -1)
+        part = outputs.parts[self.index]
+        if self.index == len(outputs.sizes) - 1:
+            outputs.parts = ()
+        return part

@@ -1,0 +1,88 @@
+"""Token sequences stored so that a shared prefix stands once."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The tokens that a sequence added to a tree. They attend to `path`, of which they are the end."""
+
+    tokens: Sequence[int]
+    path: np.ndarray  # the node of every token of the sequence
+
+    @property
+    def positions(self) -> np.ndarray:
+        return np.arange(len(self.path) - len(self.tokens), len(self.path))
+
+    @property
+    def nodes(self) -> np.ndarray:
+        return self.path[len(self.path) - len(self.tokens) :]
+
+    def cut(self, size: int) -> list["Branch"]:
+        """The same branch in pieces of at most `size` tokens."""
+        known = len(self.path) - len(self.tokens)
+        return [
+            Branch(self.tokens[start : start + size], self.path[: known + start + size])
+            for start in range(0, len(self.tokens), size)
+        ]
+
+
+class Tree:
+    """Nodes are numbered as they are made. In sampling a node is a slot of the cache."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._sequences: list[list[int]] = []  # sorted, so the closest match is a neighbour
+        self._paths: list[np.ndarray] = []
+
+    def known(self, ids: list[int]) -> np.ndarray:
+        """The path of the longest prefix of `ids` that the tree holds."""
+        place = bisect_left(self._sequences, ids)
+        neighbours = range(max(place - 1, 0), min(place + 1, len(self._sequences)))
+        paths = (self._paths[i][: common_length(ids, self._sequences[i])] for i in neighbours)
+        return max(paths, key=len, default=np.empty(0, np.int64))
+
+    def add(self, ids: list[int]) -> Branch:
+        known = self.known(ids)
+        branch = Branch(ids[len(known) :], np.concatenate([known, self.reserve(len(ids) - len(known))]))
+        if branch.tokens:
+            self.record(ids, branch.path)
+        return branch
+
+    def reserve(self, count: int) -> np.ndarray:
+        self.size += count
+        return np.arange(self.size - count, self.size)
+
+    def record(self, ids: list[int], path: np.ndarray) -> None:
+        """Makes a sequence on reserved nodes known."""
+        place = bisect_left(self._sequences, ids)
+        self._sequences.insert(place, ids)
+        self._paths.insert(place, path)
+
+
+def common_length(first: list[int], second: list[int]) -> int:
+    low, high = 0, min(len(first), len(second))
+    while low < high:
+        middle = (low + high + 1) // 2
+        if first[low:middle] == second[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+def gather(branches: Sequence[Branch], size: int) -> list[list[Branch]]:
+    """The branches, in order, in runs of at most `size` tokens."""
+    runs: list[list[Branch]] = []
+    room = 0
+    for piece in (piece for branch in branches for piece in branch.cut(size)):
+        if len(piece.tokens) > room:
+            runs.append([])
+            room = size
+        runs[-1].append(piece)
+        room -= len(piece.tokens)
+    return runs

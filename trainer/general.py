@@ -1,0 +1,88 @@
+"""The general path: `generate` and a plain padded forward pass, which are right for any causal model."""
+
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import GenerationConfig
+
+from .draw import draw, random_numbers
+from .engine import decoder_layers, recomputing
+from .tokens import Request, Sample, Trace
+
+
+class GeneralEngine:
+    shares_prefixes = False
+
+    def __init__(self, model: Any, stop_ids: Collection[int], token_budget: int, cache_slots: int) -> None:
+        self.model = model
+        self.stop_ids = sorted(stop_ids)
+        self.token_budget = token_budget
+        self.cache_slots = cache_slots
+
+    def sample(self, requests: Sequence[Request], temperature: float, trained: bool = True) -> list[Sample]:
+        samples: dict[int, Sample] = {}
+        for limit in sorted({request.max_tokens for request in requests}):
+            waiting = [index for index, request in enumerate(requests) if request.max_tokens == limit]
+            waiting.sort(key=lambda index: -len(requests[index].ids))
+            while waiting:
+                count = max(1, self.cache_slots // (len(requests[waiting[0]].ids) + limit))
+                batch, waiting = waiting[:count], waiting[count:]
+                with self._adapter(trained):
+                    samples |= zip(
+                        batch, self._generate([requests[i] for i in batch], temperature), strict=True
+                    )
+        return [samples[index] for index in range(len(requests))]
+
+    def log_probs(self, traces: Sequence[Trace], temperature: float, trained: bool = True) -> Tensor:
+        ids, mask = self._pad([trace.inputs for trace in traces], "right")
+        layers = decoder_layers(self.model) if ids.numel() > self.token_budget else []
+        with self._adapter(trained), recomputing(layers):
+            logits = self.model(input_ids=ids, attention_mask=mask, use_cache=False).logits
+        picks = [(row, at - 1, trace.ids[at]) for row, trace in enumerate(traces) for at in trace.sampled]
+        rows, columns, tokens = torch.tensor(picks, device=ids.device).T
+        return (logits[rows, columns].float() / temperature).log_softmax(-1).gather(1, tokens[:, None])[:, 0]  # type: ignore[no-any-return]
+
+    def begin_update(self) -> None:
+        """Nothing is kept between calls."""
+
+    def _generate(self, requests: Sequence[Request], temperature: float) -> list[Sample]:
+        ids, mask = self._pad([request.ids for request in requests], "left")
+        uniform = torch.from_numpy(random_numbers(requests)).to(ids.device)
+        rows = torch.arange(len(requests), device=ids.device)
+        log_probs: list[Tensor] = []
+
+        def choose(_: Tensor, logits: Tensor) -> Tensor:
+            # Greedy search then has one choice, so both paths draw tokens in the same way.
+            tokens, chosen = draw(logits, rows, uniform[:, len(log_probs)], temperature)
+            log_probs.append(chosen)
+            return torch.full_like(logits, -torch.inf).scatter_(1, tokens[:, None], 0)
+
+        config = GenerationConfig(
+            max_new_tokens=requests[0].max_tokens,
+            do_sample=False,
+            use_cache=True,
+            eos_token_id=self.stop_ids,
+            pad_token_id=self.stop_ids[0],
+            disable_compile=True,
+        )
+        output = self.model.generate(
+            input_ids=ids, attention_mask=mask, generation_config=config, logits_processor=[choose]
+        )
+        samples = []
+        for reply, values in zip(
+            output[:, ids.shape[1] :].tolist(), torch.stack(log_probs, 1).tolist(), strict=True
+        ):
+            length = next((at + 1 for at, token in enumerate(reply) if token in self.stop_ids), len(reply))
+            samples.append(Sample(reply[:length], values[:length]))
+        return samples
+
+    def _pad(self, rows: list[list[int]], side: str) -> tuple[Tensor, Tensor]:
+        ids = pad_sequence([torch.tensor(row) for row in rows], True, -1, side).to(self.model.device)
+        return ids.clamp(min=0), (ids >= 0).long()
+
+    def _adapter(self, trained: bool) -> AbstractContextManager[Any]:
+        return nullcontext() if trained else self.model.disable_adapter()

@@ -1,0 +1,65 @@
+"""Worker jobs that need an environment but no model, and so no torch."""
+
+import asyncio
+from pathlib import Path
+
+from ..agent.errors import UsageError
+from ..environments.environment import Environment, load_environment
+from ..environments.rollout import score_response
+from ..environments.rows import read_rows
+from ..environments.splits import Splits, load_splits
+from .config import Config, build_config
+from .files import Json
+from .summary import score_of
+
+SPLITS = ("train", "validation", "test")
+
+
+def configure(environment: str, settings: Json) -> Json:
+    """The config that results from the user's settings on top of the environment's DEFAULTS."""
+    loaded = load_environment(Path(environment))
+    try:
+        build_config(loaded.defaults, loaded.options)
+    except UsageError as error:
+        raise UsageError(f"In DEFAULTS of {environment}: {error}") from None
+    config = build_config(loaded.defaults | settings, loaded.options)
+    options = loaded.check_options(_options(config))
+    options.pop("data", None)
+    # A run must find its folders again from anywhere.
+    paths = {name: getattr(config, name) for name in ("base_model", "data")}
+    found = {
+        name: str(path.absolute())
+        for name, text in paths.items()
+        if text and (path := Path(text).expanduser()).exists()
+    }
+    return {"config": config.model_dump() | found | {"options": options}, "options": loaded.options}
+
+
+def tasks(environment: str, config: Json, split: str, limit: int) -> Json:
+    splits = splits_of(load_environment(Path(environment)), Config(**config))
+    return {
+        "counts": {name: len(getattr(splits, name)) for name in SPLITS},
+        "dropped": splits.dropped,
+        "tasks": getattr(splits, split)[:limit],
+    }
+
+
+def score(environment: str, file: str) -> Json:
+    loaded = load_environment(Path(environment))
+    rows = list(read_rows(file))
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row.get("response"), str):
+            raise UsageError(f'{file}, row {number}: it needs "response", the text of the reply to score.')
+
+    async def score_rows() -> list[Json]:
+        return [score_of(await score_response(loaded, row, row.pop("response"))) for row in rows]
+
+    return {"scores": asyncio.run(score_rows())}
+
+
+def splits_of(environment: Environment, config: Config) -> Splits:
+    return load_splits(environment, _options(config))
+
+
+def _options(config: Config) -> Json:
+    return config.options | ({"data": config.data} if config.data else {})

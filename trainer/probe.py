@@ -1,0 +1,72 @@
+"""Picks the fastest engine whose log-probs agree with the plain model's."""
+
+import logging
+import random
+from collections.abc import Collection
+from typing import Any
+
+import torch
+
+from .engine import Engine
+from .fast.engine import FastEngine
+from .fast.twin import Unsupported
+from .general import GeneralEngine
+from .hardware import Hardware
+from .tokens import Request, Trace
+
+# Mean absolute difference in log-prob that rounding can explain.
+TOLERANCE = {"fp32": 1e-3, "bf16": 0.15}
+
+log = logging.getLogger(__name__)
+
+
+def choose_engine(
+    model: Any,
+    stop_ids: Collection[int],
+    hardware: Hardware,
+    token_budget: int | None,
+    compiled: bool,
+    text: list[int],
+) -> tuple[Engine, str | None]:
+    """The engine, and a note for the user where it is not the first choice. `text` is a few dozen real tokens."""
+    config = model.config.get_text_config()
+    budget = token_budget or hardware.token_budget(config, keeps_logits=True)
+    general = GeneralEngine(model, stop_ids, budget, hardware.cache_slots(config))
+    cuda = hardware.device.type == "cuda"
+    note = None
+    # Compiled layers and the CUDA decoder both need a C compiler, so the last attempt uses neither.
+    for graphs, compiles in dict.fromkeys([(cuda, compiled), (cuda, False), (False, False)]):
+        try:
+            engine = FastEngine(model, stop_ids, hardware, token_budget, graphs, compiles)
+            _check(engine, general, text, TOLERANCE[hardware.precision])
+        except Exception as error:  # any model's code runs here, and the general path is always right
+            log.warning(
+                "The fast path failed its probe (graphs=%s, compiled=%s)", graphs, compiles, exc_info=True
+            )
+            reason = str(error) if isinstance(error, Unsupported) else f"it raised {type(error).__name__}"
+            note = f"Running without {'compiled layers' if compiles else 'CUDA graphs'}, which is slower: {reason}."
+            engine = None  # type: ignore[assignment]
+        else:
+            return engine, note
+        finally:
+            model.zero_grad()
+    return general, f"This model takes the slower general path, because {reason}."
+
+
+def _check(engine: Engine, plain: Engine, text: list[int], tolerance: float) -> None:
+    """Samples from two prompts with a common start, then scores the replies, as training will."""
+    half = len(text) // 2
+    prompts = [text, text[:half] + random.Random(0).sample(text, half // 2)] * 2
+    samples = engine.sample([Request(ids, 6, seed, len(ids)) for seed, ids in enumerate(prompts)], 1.0)
+    traces = [Trace(list(ids)) for ids in prompts]
+    for trace, sample in zip(traces, samples, strict=True):
+        trace.add_reply(sample)
+    with torch.no_grad():
+        expected = plain.log_probs(traces, 1.0)
+    trained = engine.log_probs(traces, 1.0)
+    if trained.requires_grad:
+        trained.sum().backward()
+    for found in (trained.detach(), expected.new_tensor([p for trace in traces for p in trace.log_probs])):
+        gap = (found - expected).abs().mean().item()
+        if not gap <= tolerance:
+            raise Unsupported(f"the fast path's log-probs differ from the plain model's by {gap:.2g}")

@@ -1,0 +1,47 @@
+"""Figures and records of played episodes. An episode with an error is counted apart, never as a score."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from ..environments.episode import Episode
+from .files import Json
+
+
+def summarise(episodes: Sequence[Episode]) -> Json:
+    scored = [episode for episode in episodes if episode.reward is not None]
+    rewards = {name: fmean(e.rewards[name] for e in scored) for name in (scored[0].rewards if scored else ())}
+    return {
+        "reward": fmean(e.reward for e in scored if e.reward is not None) if scored else None,
+        "accuracy": rewards.get("correct"),
+        "rewards": rewards,
+        "cut_off": fmean(episode.cut_off for episode in episodes),
+        "errors": len(episodes) - len(scored),
+    }
+
+
+def is_useful(group: Sequence[Episode]) -> bool:
+    """Only a group whose rewards differ says which replies to prefer."""
+    return len({episode.reward for episode in group} - {None}) > 1
+
+
+def first_error(episodes: Sequence[Episode]) -> str | None:
+    return next((episode.error for episode in episodes if episode.error), None)
+
+
+def score_of(episode: Episode) -> Json:
+    return {"reward": episode.reward, "rewards": episode.rewards, "error": episode.error}
+
+
+def transcript(episode: Episode) -> Json:
+    return {"messages": episode.messages, **score_of(episode)}
+
+
+def prompt_of(episode: Episode) -> str:
+    """What the model was last told before its first reply."""
+    prompt = ""
+    for message in episode.messages:
+        if message["role"] == "assistant" and episode.num_turns > 1:
+            break
+        if message["role"] == "user":
+            prompt = message["content"]
+    return prompt
