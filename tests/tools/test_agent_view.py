@@ -1,0 +1,53 @@
+import json
+import re
+
+from cli.support import ended_run, result
+
+from rl_cli.agent.functions import Function
+from rl_cli.tools.agent_view import abridge, agent_tools
+from rl_cli.tools.monitor import Monitor
+from rl_cli.tools.prompt import SYSTEM_PROMPT
+from rl_cli.tools.workbench import Workbench
+
+
+def functions():
+    tools = agent_tools(Workbench({}, split="validation"), Monitor(sees_test=False))
+    return {tool.__name__: Function(tool) for tool in tools}
+
+
+def test_the_tools_have_their_public_names_and_arguments():
+    required = {
+        name: f.schema["function"]["parameters"].get("required", []) for name, f in functions().items()
+    }
+    assert required == {
+        "rl_list_environments": [],
+        "rl_select_environment": ["name"],
+        "rl_get_current_config": [],
+        "rl_edit_config": ["field", "value"],
+        "rl_test_inference": [],
+        "rl_start_training": [],
+        "rl_check_status": ["run_id"],
+        "rl_wait": ["run_id"],
+        "rl_stop_training": ["run_id"],
+        "rl_get_results": ["run_id"],
+        "rl_list_runs": [],
+    }
+
+
+def test_the_prompt_is_short_and_names_only_real_tools():
+    assert set(re.findall(r"rl_\w+", SYSTEM_PROMPT)) <= functions().keys()
+    # About 1,800 tokens, at four characters a token.
+    assert len(SYSTEM_PROMPT + json.dumps([f.schema for f in functions().values()])) < 7200
+
+
+def test_a_long_reply_reaches_the_agent_with_both_ends():
+    run = ended_run(result("validation", 1 / 3, 0.6, reply="start" + "x" * 50_000 + "end"))
+    results = functions()["rl_get_results"].fn(run_id=run.id)
+    assert re.fullmatch(r"startx+ \[\d+ characters left out\] x+end", results["samples"][0]["after"])
+    assert results["baseline"]["accuracy"] == 0.3333
+    assert len(json.dumps(results)) < 2000
+
+
+def test_only_what_is_quoted_from_episodes_is_cut():
+    value = {"error": "e" * 1000, "runs": list(range(20)), "transcripts": [{"messages": list(range(20))}]}
+    assert abridge(value) == value | {"transcripts": [{"messages": [0, 1, "[16 more]", 18, 19]}]}

@@ -1,0 +1,172 @@
+"""The tools that read, wait for and stop runs. They use the run folder and nothing else."""
+
+import time
+from collections.abc import Callable
+from statistics import fmean
+
+from ..agent.errors import Failure, UsageError
+from ..trainer.files import Json
+from ..trainer.runs import ACTIVE, Run, find_run, list_runs
+
+RESULT_KEYS = (
+    "split",
+    "tasks",
+    "baseline",
+    "final",
+    "metric",
+    "gain",
+    "gain_interval",
+    "verdict",
+    "samples",
+)
+STATUS_KEYS = ("status", "phase", "step", "total_steps", "pid", "seconds_left", "warnings", "error")
+RECENT_KEYS = ("reward", "accuracy", "useful_groups", "cut_off", "errors", "entropy", "seconds")
+RECENT_STEPS = 5
+TREND_STEPS = 200
+TREND_POINTS = 8
+POLL_SECONDS = 0.25
+
+
+class Monitor:
+    """`sees_test` is false for an agent: whatever steers training is shown validation only."""
+
+    def __init__(self, *, sees_test: bool, on_progress: Callable[[Json], None] = lambda status: None) -> None:
+        self._sees_test = sees_test
+        self._on_progress = on_progress
+        self._warnings_told: dict[str, int] = {}
+
+    def rl_list_runs(self) -> Json:
+        """List the runs in this folder, oldest first."""
+        return {"runs": [self._listing(run) for run in list_runs()]}
+
+    def rl_check_status(self, run_id: str) -> Json:
+        """Show a run's progress now: reward trend, recent means, held-out scores, warnings and any error.
+
+        run_id may be "latest". To let time pass, use rl_wait instead.
+        """
+        return self._tell(self._status(find_run(run_id)))
+
+    def rl_wait(self, run_id: str, timeout_seconds: float = 1800) -> Json:
+        """Block until a run ends, raises a new warning or the timeout passes, then return its status.
+
+        Waiting costs no tokens. `woke_for` is ended, warning or timeout.
+        """
+        if timeout_seconds < 0:
+            raise UsageError("timeout_seconds cannot be negative. Leave it out to wait up to half an hour.")
+        run = find_run(run_id)
+        deadline = time.monotonic() + timeout_seconds
+        while True:
+            status = self._status(run)
+            self._on_progress(status)
+            if status["status"] not in ACTIVE:
+                return {"woke_for": "ended"} | self._tell(status)
+            if len(status["warnings"]) > self._warnings_told.get(run.id, 0):
+                return {"woke_for": "warning"} | self._tell(status)
+            if time.monotonic() >= deadline:
+                return {"woke_for": "timeout"} | self._tell(status)
+            time.sleep(POLL_SECONDS)
+
+    def rl_stop_training(self, run_id: str) -> Json:
+        """Ask a run to save a checkpoint and exit, wait for that, and return its status."""
+        run = find_run(run_id)
+        if run.status().get("status") not in ACTIVE:
+            return self.rl_check_status(run.id) | {"note": "The run had already ended."}
+        run.request_stop()
+        status = self.follow(run, timeout_seconds=120)
+        if status["status"] in ACTIVE:
+            return status | {"note": "The run has been asked to stop, and will when its current step ends."}
+        return status
+
+    def rl_get_results(self, run_id: str) -> Json:
+        """Show a run's held-out scores before and after, the gain with its 95% interval, and samples."""
+        run = find_run(run_id)
+        spec, status = run.spec(), run.status()
+        result = self._result(run)
+        report = {
+            "run_id": run.id,
+            "environment": spec["environment"],
+            "status": status.get("status"),
+            "step": status.get("step"),
+            "base_model": spec["config"]["base_model"],
+            **{key: (result or {}).get(key) for key in RESULT_KEYS},
+            "adapter": str(run.adapter) if run.adapter.exists() else None,
+            "warnings": status.get("warnings", []),
+            "error": status.get("error"),
+        }
+        if result is None:
+            report["note"] = _why_no_result(run, status)
+        return report
+
+    def follow(self, run: Run, timeout_seconds: float = float("inf")) -> Json:
+        """Waits like rl_wait, but through warnings."""
+        deadline = time.monotonic() + timeout_seconds
+        while True:
+            status = self.rl_wait(run.id, max(0, deadline - time.monotonic()))
+            if status.pop("woke_for") != "warning":
+                return status
+
+    def _tell(self, status: Json) -> Json:
+        self._warnings_told[status["run_id"]] = len(status["warnings"])
+        return status
+
+    def _status(self, run: Run) -> Json:
+        status = run.status()
+        metrics = run.metrics(last=TREND_STEPS)
+        evals = [line for line in run.evals() if self._sees_test or line["split"] == "validation"]
+        return {
+            "run_id": run.id,
+            "environment": run.spec()["environment"],
+            **{key: status.get(key) for key in STATUS_KEYS},
+            "warnings": status.get("warnings", []),
+            "reward_trend": _trend(metrics),
+            "recent": {key: _mean(metrics[-RECENT_STEPS:], key) for key in RECENT_KEYS} if metrics else None,
+            "evals": [
+                {key: line.get(key) for key in ("step", "split", "reward", "accuracy")}
+                for line in evals[:1] + evals[1:][-4:]
+            ],
+        }
+
+    def _result(self, run: Run) -> Json | None:
+        return run.result() if self._sees_test else validation_result(run)
+
+    def _listing(self, run: Run) -> Json:
+        try:
+            spec, status, result = run.spec(), run.status(), self._result(run) or {}
+        except Failure as error:  # one damaged run must not hide the others
+            return {"run_id": run.id, "environment": None, "status": "failed", "error": str(error)}
+        return {
+            "run_id": run.id,
+            "environment": spec["environment"],
+            **{key: status.get(key) for key in ("status", "step", "total_steps")},
+            **{key: result.get(key) for key in ("split", "metric", "gain", "verdict")},
+        }
+
+
+def validation_result(run: Run) -> Json | None:
+    result = run.result()
+    if result is None or result["split"] == "validation":
+        return result
+    earlier: Json | None = result.get("validation")
+    return earlier
+
+
+def _why_no_result(run: Run, status: Json) -> str:
+    if status.get("status") in ACTIVE:
+        return "The run has not ended, so it has no result yet. Wait for it."
+    if run.result() is not None:
+        return "This run was scored on the test split only, and those scores are for the user alone."
+    if status.get("status") == "completed":
+        return "Nothing was measured, because eval_size was 0. Train with eval_size above 0 for a verdict."
+    return "The run ended before its evaluation, so nothing shows whether the model improved."
+
+
+def _mean(metrics: list[Json], key: str) -> float | None:
+    values = [line[key] for line in metrics if line.get(key) is not None]
+    return fmean(values) if values else None
+
+
+def _trend(metrics: list[Json]) -> list[float]:
+    """Mean reward over equal stretches of the steps, oldest first."""
+    rewards = [line["reward"] for line in metrics if line.get("reward") is not None]
+    count, points = len(rewards), min(TREND_POINTS, len(rewards))
+    return [fmean(rewards[i * count // points : (i + 1) * count // points]) for i in range(points)]

@@ -1,0 +1,105 @@
+"""The tools that prepare a run: choose an environment, set it up, try it and start it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..agent.errors import UsageError
+from ..environments.discovery import find_environment, list_environments
+from ..trainer import launch
+from ..trainer.files import Json
+from ..trainer.runs import ACTIVE, Run
+
+TRANSCRIPTS = 3
+
+
+class Workbench:
+    """One selected environment and its settings.
+
+    `settings` are the user's own, from which each selection starts. Runs are measured on `split`.
+    """
+
+    def __init__(self, settings: Mapping[str, Any], *, split: str) -> None:
+        self.started: list[Run] = []
+        self._split = split
+        self._user_settings = dict(settings)
+        self._settings: Json = {}
+        self._environment: Path | None = None
+        self._configured: Json = {}
+
+    def rl_list_environments(self) -> Json:
+        """List the environments that a model can be trained on."""
+        return {
+            "environments": [
+                {"name": found.name, "description": found.description, "file_path": str(found.file_path)}
+                for found in list_environments()
+            ]
+        }
+
+    def rl_select_environment(self, name: str) -> Json:
+        """Select an environment by name or path, and return its config. Earlier edits are dropped."""
+        self._configure(find_environment(name), self._user_settings)
+        return self.rl_get_current_config()
+
+    def rl_get_current_config(self) -> Json:
+        """Show the config of the next run, and the selected environment's own options."""
+        environment = self._selected()
+        config = dict(self._configured["config"])
+        options = self._configured["options"] | config.pop("options")
+        return {"environment": environment.stem, "config": config, "options": options}
+
+    def rl_edit_config(self, field: str, value: str | None) -> Json:
+        """Set one config field or environment option for later tests and runs. null restores the default."""
+        environment = self._selected()
+        if field == "preflight":
+            raise UsageError(
+                "Only the user can change preflight. Apply the remedies that rl_test_inference gives, "
+                "or tell the user about --preflight=False."
+            )
+        before = self._flat_config()
+        if value is None and field in before:
+            self._configure(environment, {name: v for name, v in self._settings.items() if name != field})
+        else:
+            self._configure(environment, self._settings | {field: value})
+        return {"field": field, "value": self._flat_config()[field], "was": before[field]}
+
+    def rl_test_inference(self) -> Json:
+        """Sample the model that would be trained, with the current config, to see whether it can learn.
+
+        Returns reward, the share of groups whose rewards differ (useful_groups), the share of replies
+        cut off, findings with remedies, and a few transcripts.
+        """
+        report = self.ask_worker("preflight")
+        return report | {"transcripts": report["transcripts"][:TRANSCRIPTS]}
+
+    def rl_start_training(self) -> Json:
+        """Start training in the background with the current config. Follow it with rl_wait."""
+        environment = self._selected()
+        for run in self.started:
+            if run.status()["status"] in ACTIVE:
+                raise UsageError(
+                    f"Run {run.id} is still using this machine. Call rl_wait or rl_stop_training first."
+                )
+        run = launch.start_training(environment, self._configured["config"], self._split)
+        self.started.append(run)
+        status = run.status()
+        return {key: status[key] for key in ("run_id", "status", "step", "total_steps", "pid")}
+
+    def ask_worker(self, job: str, **request: Any) -> Json:
+        """Runs a job on the selected environment with the current config."""
+        environment = str(self._selected())
+        return launch.call(job, environment=environment, config=self._configured["config"], **request)
+
+    def _selected(self) -> Path:
+        if self._environment is None:
+            raise UsageError("No environment is selected. Call rl_select_environment first.")
+        return self._environment
+
+    def _flat_config(self) -> Json:
+        current = self.rl_get_current_config()
+        return {**current["options"], **current["config"]}
+
+    def _configure(self, environment: Path, settings: Json) -> None:
+        # The worker checks first, so a refused change leaves everything as it was.
+        self._configured = launch.call("configure", environment=str(environment), settings=settings)
+        self._environment, self._settings = environment, settings
