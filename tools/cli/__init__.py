@@ -1,0 +1,1 @@
+"""The command line: reads arguments, calls the tools and shows what they return."""

@@ -1,0 +1,125 @@
+"""Each command calls a tool and pairs its answer with a view."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ...agent.errors import UsageError
+from ...environments.discovery import create_environment, find_environment
+from ...trainer import launch
+from ...trainer.runs import ACTIVE
+from ..monitor import Monitor
+from ..workbench import Workbench
+from . import environment_views, run_views
+from .arguments import Request
+from .progress import working
+from .reply import Reply
+from .result_view import show_results
+from .training import train
+
+
+def _selected(request: Request) -> Workbench:
+    workbench = Workbench(request.settings, split="test")
+    workbench.rl_select_environment(request.words[0])
+    return workbench
+
+
+def _list_environments(request: Request) -> Reply:
+    return Reply(Workbench({}, split="test").rl_list_environments(), environment_views.show_environments)
+
+
+def _new(request: Request) -> Reply:
+    path = create_environment(request.words[0])
+    return Reply({"name": path.stem, "file_path": str(path)}, environment_views.show_new)
+
+
+def _tasks(request: Request) -> Reply:
+    split, limit = request.flags["split"], request.flags["limit"]
+    with working("Loading tasks"):
+        tasks = _selected(request).ask_worker("tasks", split=split, limit=limit)
+    return Reply({"split": split} | tasks, environment_views.show_tasks)
+
+
+def _score(request: Request) -> Reply:
+    environment, file = find_environment(request.words[0]), Path(request.words[1])
+    if not file.is_file():
+        raise UsageError(f"There is no file {file}. Give a JSONL file of a task's keys plus `response`.")
+    with working("Scoring"):
+        scores = launch.call("score", environment=str(environment), file=str(file))
+    return Reply(scores, environment_views.show_scores)
+
+
+def _test(request: Request) -> Reply:
+    with working("Sampling the model"):
+        report = _selected(request).rl_test_inference()
+    return Reply(report, environment_views.show_preflight, 0 if report["ok"] else 1)
+
+
+def _train(request: Request) -> Reply:
+    workbench = _selected(request)
+    if request.flags["detach"]:
+        return Reply(workbench.rl_start_training(), run_views.show_started)
+    return train(workbench)
+
+
+def _eval(request: Request) -> Reply:
+    with working("Evaluating"):
+        scores = _selected(request).ask_worker("evaluate", split=request.flags["split"])
+    return Reply(scores, environment_views.show_evaluation)
+
+
+def _runs(request: Request) -> Reply:
+    return Reply(Monitor(sees_test=True).rl_list_runs(), run_views.show_runs)
+
+
+def _status(request: Request) -> Reply:
+    return Reply(Monitor(sees_test=True).rl_check_status(request.words[0]), run_views.show_status)
+
+
+def _stop(request: Request) -> Reply:
+    with working("Stopping"):
+        status = Monitor(sees_test=True).rl_stop_training(request.words[0])
+    return Reply(status, run_views.show_status, 1 if status["status"] in ACTIVE else 0)
+
+
+def _results(request: Request) -> Reply:
+    results = Monitor(sees_test=True).rl_get_results(request.words[0])
+    return Reply(results, show_results, 0 if results["status"] == "completed" else 1)
+
+
+# These three need the openai SDK, whose import alone takes longer than a quick command may.
+
+
+def _task(request: Request) -> Reply:
+    from .task import carry_out
+
+    return carry_out(request)
+
+
+def _interactive(request: Request) -> Reply:
+    from .interactive import converse
+
+    return converse(request)
+
+
+def _check_setup(request: Request) -> Reply:
+    from .setup import check_setup
+
+    return check_setup(request)
+
+
+HANDLERS: dict[str, Callable[[Request], Reply]] = {
+    "": _task,
+    "--interactive": _interactive,
+    "--list-environments": _list_environments,
+    "--check-setup": _check_setup,
+    "new": _new,
+    "tasks": _tasks,
+    "score": _score,
+    "test": _test,
+    "train": _train,
+    "eval": _eval,
+    "runs": _runs,
+    "status": _status,
+    "stop": _stop,
+    "results": _results,
+}

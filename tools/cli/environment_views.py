@@ -1,0 +1,87 @@
+"""Environments, their tasks, and how a model does on them, for a person."""
+
+import json
+
+from ...trainer.files import Json
+from .terminal import Part, excerpt, number, percent, say, table
+
+SAMPLES = 3
+
+
+def show_environments(listing: Json) -> None:
+    rows: list[tuple[Part, Part]] = []
+    for environment in listing["environments"]:
+        rows.append(((environment["name"], "bold"), environment["description"]))
+        rows.append(("", (environment["file_path"], "dim")))
+    table(rows)
+    say("\nTrain on one with `rl-cli train NAME`, or write your own with `rl-cli new NAME`.")
+
+
+def show_new(environment: Json) -> None:
+    say("Wrote ", (environment["file_path"], "bold"), ". It works as it is. Edit it, then:")
+    for command in ("tasks", "test", "train"):
+        say(f"  rl-cli {command} {environment['name']}")
+
+
+def show_tasks(report: Json) -> None:
+    say("Tasks: ", ", ".join(f"{count:,} {split}" for split, count in report["counts"].items()))
+    if dropped := {reason: count for reason, count in report["dropped"].items() if count}:
+        say("Dropped: ", ", ".join(f"{count:,} {why.replace('_', ' ')}" for why, count in dropped.items()))
+    for index, task in enumerate(report["tasks"], 1):
+        say((f"\n{report['split'].capitalize()} task {index}", "bold"))
+        table(
+            ((key, "dim"), value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+            for key, value in task.items()
+        )
+
+
+def show_scores(report: Json) -> None:
+    scores = report["scores"]
+    rows = [
+        (str(index), number(score["reward"]), (score["error"], "red") if score["error"] else _named(score))
+        for index, score in enumerate(scores, 1)
+    ]
+    table(rows, header=("Row", "Reward", "By name"), whole=2)
+    rewards = [score["reward"] for score in scores if not score["error"]]
+    mean = number(sum(rewards) / len(rewards) if rewards else None)
+    say(f"\nMean reward {mean}. Rows scored: {len(rewards)}. Errors: {len(scores) - len(rewards)}.")
+
+
+def show_preflight(report: Json) -> None:
+    where = f"{report['device']} ({report['path']} path)"
+    say(f"{report['base_model']} on {where}, {report['episodes']} episodes\n")
+    _show_figures(report, ("Useful groups", f"{percent(report['useful_groups'])} have rewards that differ"))
+    for transcript in report["transcripts"]:
+        turns = [(message["role"].capitalize(), message.get("content")) for message in transcript["messages"]]
+        _show_episode(turns, transcript["error"] or number(transcript["reward"]))
+    say()
+    for finding in report["findings"]:
+        colour = "bold red" if finding["severity"] == "error" else "yellow"
+        say((f"{finding['severity'].capitalize()}: ", colour), finding["message"])
+        say(("  Remedy: ", "dim"), finding["remedy"])
+    say(("Ready to train.", "bold green") if report["ok"] else ("Not ready to train.", "bold red"))
+
+
+def show_evaluation(report: Json) -> None:
+    say(f"{report['base_model']} on {report['tasks']} tasks ({report['split']} split)\n")
+    _show_figures(report, ("By name", _named(report)))
+    for sample in report["samples"][:SAMPLES]:
+        _show_episode([("Prompt", sample["prompt"]), ("Reply", sample["reply"])], number(sample["reward"]))
+
+
+def _named(score: Json) -> str:
+    return ", ".join(f"{name} {number(value)}" for name, value in score["rewards"].items())
+
+
+def _show_figures(report: Json, extra: tuple[str, str]) -> None:
+    rows = [("Reward", number(report["reward"])), extra, ("Cut off", percent(report["cut_off"]))]
+    if report["accuracy"] is not None:
+        rows.insert(0, ("Accuracy", percent(report["accuracy"])))
+    if report["errors"]:
+        rows.append(("Errors", f"{report['errors']:g}"))
+    table(rows)
+
+
+def _show_episode(turns: list[tuple[str, object]], reward: str) -> None:
+    say()
+    table([*(((role, "dim"), excerpt(text)) for role, text in turns), (("Reward", "dim"), reward)])

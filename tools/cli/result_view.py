@@ -1,0 +1,79 @@
+"""A run's result: both scores, the gain, the verdict, samples and how to use the adapter."""
+
+from ...trainer.files import Json
+from .run_views import status_part
+from .terminal import Part, excerpt, number, percent, say, table
+
+VERDICTS = {
+    "improved": ("Improved.", "green", "The whole interval is above zero."),
+    "worse": ("Worse.", "red", "The whole interval is below zero."),
+    "no_detectable_change": (
+        "No detectable change.",
+        "yellow",
+        "The interval includes zero, so the difference may be chance.",
+    ),
+}
+SAMPLES = 3
+LOADING = """\
+from peft import PeftModel
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+base = {base_model!r}
+adapter = {adapter!r}
+tokenizer = AutoTokenizer.from_pretrained(base)
+model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), adapter)"""
+
+
+def show_results(results: Json) -> None:
+    say(
+        "Run ",
+        (results["run_id"], "bold"),
+        ": ",
+        status_part(results["status"]),
+        f" at step {results['step']}",
+    )
+    if results["error"]:
+        say(("Error: ", "bold red"), results["error"])
+    if results["verdict"] is None:
+        say(results["note"])
+    else:
+        _show_scores(results)
+        _show_samples(results["samples"][:SAMPLES])
+    for warning in results["warnings"]:
+        say(("Warning: ", "yellow"), warning)
+    if results["adapter"]:
+        say(("\nTo load the trained model:\n", "bold"))
+        say(LOADING.format(**results))
+
+
+def _show_scores(results: Json) -> None:
+    say(f"{results['base_model']} on {results['tasks']} held-out tasks ({results['split']} split)\n")
+    before, after = results["baseline"], results["final"]
+    rows = [("Reward", number(before["reward"]), number(after["reward"]))]
+    if after["accuracy"] is not None:
+        rows.insert(0, ("Accuracy", percent(before["accuracy"]), percent(after["accuracy"])))
+    if before["cut_off"] or after["cut_off"]:
+        rows.append(("Cut off", percent(before["cut_off"]), percent(after["cut_off"])))
+    if before["errors"] or after["errors"]:
+        rows.append(("Errors", f"{before['errors']:g}", f"{after['errors']:g}"))
+    table(rows, header=("", "Before", "After"))
+
+    in_points = results["metric"] == "accuracy"
+    gain, low, high = (
+        f"{value * 100:+.1f}" if in_points else f"{value:+.3f}"
+        for value in (results["gain"], *results["gain_interval"])
+    )
+    unit = " points" if in_points else ""
+    say(f"\nGain in {results['metric']}: ", (gain + unit, "bold"), f" (95% interval {low} to {high})")
+    verdict, colour, reason = VERDICTS[results["verdict"]]
+    say((verdict, f"bold {colour}"), f" {reason}")
+
+
+def _show_samples(samples: list[Json]) -> None:
+    for sample in samples:
+        say()
+        rows: list[tuple[Part, Part, Part]] = [(("Prompt", "dim"), "", excerpt(sample["prompt"]))]
+        for side in ("before", "after"):
+            reward = f"reward {number(sample[f'reward_{side}'])}"
+            rows.append(((side.capitalize(), "dim"), (reward, "dim"), excerpt(sample[side])))
+        table(rows, whole=2)

@@ -1,0 +1,63 @@
+"""Runs and their status, for a person."""
+
+from ...trainer.files import Json
+from ...trainer.runs import ACTIVE
+from .progress import PHASES, scores
+from .terminal import Part, duration, percent, say, table
+
+COLOURS = {"completed": "green", "failed": "red", "stopped": "yellow"}
+
+
+def status_part(status: str | None) -> Part:
+    return status or "unknown", COLOURS.get(status or "", "cyan")
+
+
+def show_started(status: Json) -> None:
+    say("Started run ", (status["run_id"], "bold"), ". It trains on after this command ends.")
+    for command in ("status", "results", "stop"):
+        say(f"  rl-cli {command} {status['run_id']}")
+
+
+def show_runs(listing: Json) -> None:
+    if not listing["runs"]:
+        say("There are no runs in this folder. Start one with `rl-cli train sort`.")
+    rows = [
+        (
+            run["run_id"],
+            status_part(run["status"]),
+            f"{run['step']}/{run['total_steps']}" if "step" in run else "-",
+            run.get("error") or _outcome(run),
+        )
+        for run in listing["runs"]
+    ]
+    table(rows, header=("Run", "Status", "Step", "Result"), whole=3)
+
+
+def show_status(status: Json) -> None:
+    say("Run ", (status["run_id"], "bold"), ": ", status_part(status["status"]))
+    rows: list[tuple[str, str]] = [("Step", f"{status['step']}/{status['total_steps']}")]
+    if status["status"] in ACTIVE:
+        rows.append(("Now", PHASES.get(status["phase"], "Training")))
+        if status["phase"] == "training" and status["seconds_left"] is not None:
+            rows.append(("Time left", duration(status["seconds_left"])))
+    if status["reward_trend"]:
+        rows.append(("Reward trend", " ".join(f"{reward:.2f}" for reward in status["reward_trend"])))
+    if recent := status["recent"]:
+        rows.append(("Recent steps", scores(recent)))
+        rows.append(("Useful groups", percent(recent["useful_groups"])))
+        rows.append(("Cut off", percent(recent["cut_off"])))
+    rows += [(f"{line['split'].capitalize()}, step {line['step']}", scores(line)) for line in status["evals"]]
+    table(((name, "dim"), value) for name, value in rows)
+    for warning in status["warnings"]:
+        say(("Warning: ", "yellow"), warning)
+    if status["error"]:
+        say(("Error: ", "bold red"), status["error"])
+    if "note" in status:
+        say(status["note"])
+
+
+def _outcome(run: Json) -> str:
+    if run["verdict"] is None:
+        return "-"
+    gain = f"{run['gain'] * 100:+.1f} points" if run["metric"] == "accuracy" else f"{run['gain']:+.3f} reward"
+    return f"{run['verdict'].replace('_', ' ')} ({gain} on {run['split']})"

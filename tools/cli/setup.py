@@ -1,0 +1,114 @@
+"""`rl-cli --check-setup`: each check, and the fix for each that fails."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+
+from ...agent.client import check_endpoint
+from ...agent.endpoint import read_variables
+from ...agent.errors import Failure
+from ...trainer import launch
+from ...trainer.files import Json
+from .arguments import Request
+from .conversation import HOW_TO_CONFIGURE, endpoint_for
+from .progress import working
+from .reply import Reply
+from .terminal import Part, say, table
+
+PACKAGES = ("torch", "transformers", "trl", "peft", "accelerate", "datasets", "math-verify", "openai")
+KEYS = ("OPENROUTER_API_KEY", "HF_TOKEN")
+GIB = 2**30
+LITTLE_MEMORY = 4 * GIB
+LITTLE_DISK = 3 * GIB
+COLOURS = {"ok": "green", "warning": "yellow", "failed": "bold red"}
+
+
+def check_setup(request: Request) -> Reply:
+    with working("Checking"):
+        checks = [
+            _packages(),
+            *_device_and_model(request.flags["base_model"]),
+            _disk(),
+            _keys(),
+            _agent(request),
+        ]
+    ok = all(check["status"] != "failed" for check in checks)
+    return Reply({"ok": ok, "checks": checks}, _show, 0 if ok else 1)
+
+
+def _check(name: str, status: str, detail: str, fix: str | None = None) -> Json:
+    return {"name": name, "status": status, "detail": detail, "fix": fix}
+
+
+def _packages() -> Json:
+    found = {name: next(iter(metadata.distributions(name=name)), None) for name in PACKAGES}
+    if missing := [name for name, package in found.items() if package is None]:
+        fix = "Run `pip install .` in the checkout, which installs the versions that work together."
+        return _check("packages", "failed", f"Not installed: {', '.join(missing)}", fix)
+    return _check("packages", "ok", ", ".join(f"{name} {pkg.version}" for name, pkg in found.items() if pkg))
+
+
+def _device_and_model(base_model: str | None) -> Iterator[Json]:
+    try:
+        hardware = launch.call("hardware")
+    except Failure as error:
+        yield _check("device", "failed", str(error), "Install a build of torch that suits this machine.")
+        return
+    memory = hardware["memory_bytes"]
+    detail = f"{hardware['device']} ({hardware['name']}), {memory / GIB:.1f} GiB, {hardware['precision']}"
+    if memory < LITTLE_MEMORY:
+        yield _check("device", "warning", detail, "Memory is short. Close other programs before training.")
+    else:
+        yield _check("device", "ok", detail)
+    try:
+        access = launch.call("model_access", name=base_model or hardware["default_model"])
+    except Failure as error:
+        yield _check("model", "failed", str(error), "--base-model takes another Hub name, or a local folder.")
+    else:
+        yield _check("model", "ok", access["detail"])
+
+
+def _disk() -> Json:
+    folder = Path.cwd()
+    if not os.access(folder, os.W_OK):
+        return _check(
+            "disk", "failed", f"Cannot write to {folder}", "Work in a folder that you can write to."
+        )
+    free = shutil.disk_usage(folder).free
+    detail = f"{free / GIB:.1f} GiB free for runs in {folder}"
+    if free < LITTLE_DISK:
+        return _check("disk", "warning", detail, "Free some space: a model and its runs can take 3 GiB.")
+    return _check("disk", "ok", detail)
+
+
+def _keys() -> Json:
+    variables = read_variables()
+    return _check(
+        "keys", "ok", ", ".join(f"{key} is {'' if key in variables else 'not '}set" for key in KEYS)
+    )
+
+
+def _agent(request: Request) -> Json:
+    try:
+        endpoint = endpoint_for(request)
+        if endpoint is None:
+            return _check("agent", "warning", "The commands work, but the agent cannot.", HOW_TO_CONFIGURE)
+        return _check("agent", "ok", check_endpoint(endpoint))
+    except Failure as error:
+        return _check("agent", "failed", str(error), "Check --model, --base-url and the key.")
+
+
+def _show(report: Json) -> None:
+    rows: list[tuple[Part, Part, Part]] = []
+    for check in report["checks"]:
+        rows.append((check["name"], (check["status"], COLOURS[check["status"]]), check["detail"]))
+        if check["fix"]:
+            rows.append(("", ("fix", "dim"), check["fix"]))
+    table(rows, whole=2)
+    say(
+        ("\nReady to train.", "bold green")
+        if report["ok"]
+        else ("\nFix what failed, then check again.", "red")
+    )

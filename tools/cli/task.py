@@ -1,0 +1,80 @@
+"""`rl-cli "TASK"`: the agent carries it out, or with no agent model, the environment it names is trained."""
+
+import re
+from dataclasses import replace
+
+from ...agent.errors import UsageError
+from ...environments.discovery import list_environments
+from ...trainer.config import FIELDS, build_config
+from ...trainer.files import Json
+from ..workbench import Workbench
+from .arguments import Request
+from .conversation import HOW_TO_CONFIGURE, Conversation, endpoint_for
+from .reply import INTERRUPTED, Reply
+from .terminal import note
+from .training import stop_after_interrupt, train
+
+# A question needs no run, but a request in these words has not been met without one.
+ASKS_FOR_TRAINING = re.compile(r"\b((re)?train|teach|improve|(fine)?tune|better|good at)\b", re.IGNORECASE)
+
+
+def carry_out(request: Request) -> Reply:
+    task = request.words[0]
+    endpoint = endpoint_for(request)
+    if endpoint is None:
+        return _without_agent(task, request.settings)
+    _check_settings(task, request.settings)
+    conversation = Conversation(request, endpoint)
+    try:
+        outcome = conversation.ask(task)
+        conversation.wait_for_training()
+        conversation.score_best_run()
+    except KeyboardInterrupt:
+        for run in conversation.runs:
+            stop_after_interrupt(run)
+        return replace(conversation.summary(), exit_code=INTERRUPTED)
+    finally:
+        conversation.save()
+    reply = conversation.summary()
+    lacks_run = not conversation.runs and ASKS_FOR_TRAINING.search(task)
+    if lacks_run or not outcome.completed:
+        return replace(reply, exit_code=reply.exit_code or 1)
+    return reply
+
+
+def named_environments(task: str) -> list[str]:
+    """The environments whose names stand in the task as whole words. "word-sort" does not name `sort` too."""
+    rest, named = task, []
+    for name in sorted((found.name for found in list_environments()), key=len, reverse=True):
+        words = r"[\s_-]".join(map(re.escape, re.split(r"[_-]", name)))
+        rest, mentions = re.subn(rf"(?a)(?<!\w){words}(?!\w)", "\0", rest, flags=re.IGNORECASE)
+        if mentions:
+            named.append(name)
+    return sorted(named)
+
+
+def _check_settings(task: str, settings: Json) -> None:
+    """Refuses a mistyped flag before the agent costs anything."""
+    named = named_environments(task)
+    if len(named) == 1 and settings.keys() - set(FIELDS):
+        Workbench(settings, split="validation").rl_select_environment(named[0])
+    else:
+        build_config(settings)
+
+
+def _without_agent(task: str, settings: Json) -> Reply:
+    named = named_environments(task)
+    if len(named) != 1:
+        names = ", ".join(named or (found.name for found in list_environments()))
+        raise UsageError(
+            f"{HOW_TO_CONFIGURE} Without one, a task must name exactly one environment, "
+            f"and this one names {'several' if named else 'none of these'}: {names}."
+        )
+    workbench = Workbench(settings, split="test")
+    workbench.rl_select_environment(named[0])
+    note(
+        f"No agent model is configured, so only the name {named[0]!r} was read from the task: ",
+        (f"rl-cli train {named[0]}", "bold"),
+        "\nFlags set the rest, such as --base-model and --total-steps (see `rl-cli train --help`).",
+    )
+    return train(workbench)

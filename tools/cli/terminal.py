@@ -1,0 +1,77 @@
+"""Everything printed passes through here, so that text from a model or a user stays text."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+# Control characters other than newline and tab, bidirectional overrides, and halves of surrogate pairs.
+UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+PIPE_WIDTH = 200
+
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+Part = str | tuple[str, str]  # text, or text and its style
+
+
+def plain(text: str) -> str:
+    """The text with each character that a terminal would obey written out as an escape."""
+    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def styled(*parts: Part) -> Text:
+    return Text.assemble(*(plain(p) if isinstance(p, str) else (plain(p[0]), p[1]) for p in parts))
+
+
+def say(*parts: Part) -> None:
+    """A line of the answer, on stdout. The terminal wraps it, so paths and code can be copied."""
+    out.print(styled(*parts), soft_wrap=True)
+
+
+def note(*parts: Part) -> None:
+    """A line of progress, on stderr."""
+    err.print(styled(*parts), soft_wrap=True)
+
+
+def table(rows: Iterable[Sequence[Part]], header: Sequence[str] = (), whole: int = 1) -> None:
+    """Aligned columns, of which the first `whole` are never wrapped."""
+    cells = [[styled(cell) for cell in row] for row in rows]
+    if not cells:
+        return
+    grid = Table(box=None, pad_edge=False, show_header=bool(header), header_style="dim")
+    for index in range(len(cells[0])):
+        grid.add_column(header[index] if header else "", no_wrap=index < whole, overflow="fold")
+    for row in cells:
+        grid.add_row(*row)
+    options = out.options.update_width(out.width if out.is_terminal else PIPE_WIDTH)
+    for segments in out.render_lines(grid, options, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        out.print(line, soft_wrap=True)
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m"
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+
+
+def excerpt(value: Any, limit: int = 300) -> str:
+    """A prompt or a reply on one line. The end is kept too, since that is where answers stand."""
+    if isinstance(value, list):
+        value = " ".join(f"[{message['role']}] {message.get('content') or ''}" for message in value)
+    text = " ".join(str(value or "").split()) or "(empty)"
+    return text if len(text) <= limit else f"{text[: limit // 2]} ... {text[-limit // 2 :]}"

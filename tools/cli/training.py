@@ -1,0 +1,50 @@
+"""Following a run to its end, and what Ctrl-C does to it."""
+
+from dataclasses import replace
+
+from ...trainer.runs import ACTIVE, Run
+from ..monitor import Monitor
+from ..workbench import Workbench
+from .progress import Progress
+from .reply import INTERRUPTED, Reply
+from .result_view import show_results
+from .terminal import note
+
+
+def train(workbench: Workbench) -> Reply:
+    try:
+        workbench.rl_start_training()
+        run = workbench.started[-1]
+        note("Started run ", (run.id, "bold"), ". Ctrl-C stops it with a checkpoint.")
+        follow(run, Progress())
+    except KeyboardInterrupt:
+        if not workbench.started:
+            raise
+        stop_after_interrupt(workbench.started[-1])
+        return replace(run_reply(workbench.started[-1]), exit_code=INTERRUPTED)
+    return run_reply(run)
+
+
+def follow(run: Run, progress: Progress) -> None:
+    try:
+        Monitor(sees_test=True, on_progress=progress.show).follow(run)
+    finally:
+        progress.clear()
+
+
+def stop_after_interrupt(run: Run) -> None:
+    if run.status()["status"] not in ACTIVE:
+        return
+    run.request_stop()
+    try:
+        note(f"Interrupted. Run {run.id} is stopping with a checkpoint; Ctrl-C again leaves it to do so.")
+        Monitor(sees_test=True).follow(run)
+    except KeyboardInterrupt:
+        note(f"The run will stop when its step ends. Check with `rl-cli status {run.id}`.")
+
+
+def run_reply(run: Run) -> Reply:
+    """A run's results, with the exit code that its files call for."""
+    results = Monitor(sees_test=True).rl_get_results(run.id)
+    exit_code = 0 if results["status"] == "completed" else run.status().get("exit_code") or 1
+    return Reply(results, show_results, exit_code)
