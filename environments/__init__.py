@@ -7,13 +7,38 @@ from ..agent.errors import Failure, UsageError
 
 if TYPE_CHECKING:
     from .episode import Chat, Episode
+    from .hub import read_hub_rows
+    from .maths.extract import final_answer, has_box
+    from .maths.verifier import check_math_answers, verify_math
     from .rewards import reward
     from .rows import read_rows
 
-__all__ = ["Chat", "Episode", "Failure", "UsageError", "read_rows", "reward"]
+__all__ = [
+    "Chat",
+    "Episode",
+    "Failure",
+    "UsageError",
+    "check_math_answers",
+    "final_answer",
+    "has_box",
+    "read_hub_rows",
+    "read_rows",
+    "reward",
+    "verify_math",
+]
 
 # Imported on first use, because the command line passes through here just to list environments.
-_HOMES = {"Chat": "episode", "Episode": "episode", "read_rows": "rows", "reward": "rewards"}
+_HOMES = {
+    "Chat": "episode",
+    "Episode": "episode",
+    "check_math_answers": "maths.verifier",
+    "final_answer": "maths.extract",
+    "has_box": "maths.extract",
+    "read_hub_rows": "hub",
+    "read_rows": "rows",
+    "reward": "rewards",
+    "verify_math": "maths.verifier",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,75 @@
+"""Decides whether a reply's answer equals the gold one."""
+
+import re
+from collections.abc import Iterable
+
+from ...agent.errors import UsageError
+from .extract import final_answer
+from .plain import MAX_LENGTH, Number, clean, qualifiers, read_number, to_latex
+from .symbolic import symbolically_equal
+
+_WORDS = re.compile(r"[^\W\d_]+(?:[ '-][^\W\d_]+)*")
+_PROSE = re.compile(r"(?<![\\A-Za-z])(?!sqrt)[A-Za-z]{3,}|\bor\b|\?")
+_TRAILING_UNIT = re.compile(r"(?<=[\d}])(?: [A-Za-z]{2,})+$")
+
+
+def verify_math(reply: str, answer: str | int | float) -> bool:
+    """Whether the reply's final answer equals `answer`, which is a number or LaTeX without a box."""
+    gold = "" if answer is None else str(answer).strip()
+    if len(gold) > MAX_LENGTH or not clean(gold):
+        raise UsageError(f"The gold answer {answer!r:.60} must have 1 to {MAX_LENGTH} characters.")
+    given = final_answer(reply)
+    return given is not None and len(given) <= MAX_LENGTH and _equal(given, gold)
+
+
+def check_math_answers(answers: Iterable[str | int | float]) -> None:
+    """Raise unless each gold answer, boxed, scores 1 against itself. No reply could earn one that fails."""
+    for number, answer in enumerate(answers, 1):
+        try:
+            if verify_math(f"\\boxed{{{answer}}}", answer):
+                continue
+            problem = f"The gold answer {answer!r:.60} does not score 1 against itself: check its braces."
+        except UsageError as error:
+            problem = str(error)
+        raise UsageError(f"Task {number}: {problem} Correct it or leave the task out.")
+
+
+def _equal(given: str, gold: str) -> bool:
+    given_number, gold_number = read_number(given), read_number(gold)
+    if given_number and gold_number:
+        return _same_number(given_number, gold_number)
+    ours, theirs = clean(given), clean(gold)
+    if ours == theirs:
+        return True
+    # math-verify reads words as products of letters, 4:30 as a ratio, and drops words that it does not know.
+    is_text = "\\text" in given + gold or max(len(ours), len(theirs)) > 3
+    if is_text and _WORDS.fullmatch(ours) and _WORDS.fullmatch(theirs):
+        return ours.casefold() == theirs.casefold()
+    if re.search(r"\d ?: ?\d", f"{ours}|{theirs}"):
+        return _letters_and_digits(ours) == _letters_and_digits(theirs)
+    if (qualifiers(ours) ^ qualifiers(theirs)) - {"or", "pi", "sqrt", "sin", "cos", "tan", "log"}:
+        return False
+    if gold_number and (qualifiers(ours) & {"or"} or _PROSE.search(_TRAILING_UNIT.sub("", ours))):
+        return False
+    return bool(ours) and symbolically_equal(_for_parser(given, given_number), _for_parser(gold, gold_number))
+
+
+def _same_number(given: Number, gold: Number) -> bool:
+    if given.name and gold.name and given.name != gold.name:
+        return False
+    if given.value == gold.value:
+        return True
+    # 35% answers both "what percentage?" (35) and "what share?" (0.35).
+    percent, other = (given, gold) if given.is_percent else (gold, given)
+    return percent.is_percent and not other.is_percent and percent.value == other.value * 100
+
+
+def _letters_and_digits(text: str) -> str:
+    return re.sub(r"\s|\.(?!\d)", "", text).casefold()
+
+
+def _for_parser(text: str, number: Number | None) -> str:
+    if number and not number.name and not number.is_percent:
+        value = number.value
+        return str(value) if value.denominator == 1 else rf"\frac{{{value.numerator}}}{{{value.denominator}}}"
+    return re.sub(r"(?<!\\)(?:\$|\\[()\[\]])", "", to_latex(text))
