@@ -45,7 +45,7 @@ def load_environment(path: Path, imports: Path | None = None) -> Environment:
         raise UsageError(f"The environment {path.stem} does not load. {describe_error(error)}") from error
 
     tasks, play, defaults = names.get("tasks"), names.get("play"), names.get("DEFAULTS", {})
-    if not callable(tasks) or not _takes_one_argument(tasks) or _is_async(tasks):
+    if not callable(tasks) or not _takes_one_argument(tasks, has_options=True) or _is_async(tasks):
         raise UsageError(f"{path} needs `def tasks(split)`, which yields a dict for each task.")
     if play is not None and not (inspect.iscoroutinefunction(play) and _takes_one_argument(play)):
         raise UsageError(f"{path}: play must be written `async def play(episode)`.")
@@ -80,9 +80,10 @@ def _rewards(path: Path, names: dict[str, Any]) -> list[Reward]:
     return rewards
 
 
-def _takes_one_argument(fn: Callable[..., Any]) -> bool:
+def _takes_one_argument(fn: Callable[..., Any], has_options: bool = False) -> bool:
     try:
-        inspect.signature(fn).bind_partial(None)
+        signature = inspect.signature(fn)
+        (signature.bind_partial if has_options else signature.bind)(None)
     except TypeError:
         return False
     return True

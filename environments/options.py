@@ -11,6 +11,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from ..agent.errors import UsageError
 
+_NUMBERS = (int, float, int | None, float | None)
 _LENIENT = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, arbitrary_types_allowed=True)
 
 
@@ -46,8 +47,9 @@ class Options:
         adapter = self._adapter(name)
         if value is None and self._parameters[name].default is None:
             return None
-        if isinstance(value, bool | Path):
-            value = str(value) if isinstance(value, Path) or self._type(name) in (int, float) else value
+        # As text, a flag given without its value is refused, where pydantic would take True for 1.
+        if isinstance(value, Path) or (isinstance(value, bool) and self._type(name) in _NUMBERS):
+            value = str(value)
         try:
             return adapter.validate_python(value)
         except ValidationError as error:

@@ -3,6 +3,7 @@
 import random
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 from rl_cli.environments import Episode, UsageError, reward
@@ -12,7 +13,7 @@ DEFAULTS = {"max_tokens": 32}
 PROMPT = "Sort these numbers from smallest to largest: {numbers}. Reply with only the sorted numbers."
 NUMBER = re.compile(r"(?:(?<![\w-])-)?\d+(?:\.\d+)?")
 # Numbers that are no part of the answer: the marks of a numbered list, and "the 3 numbers".
-ASIDE = re.compile(r"^[ \t]*\d{1,3}[.)][ \t]+(?=[-*]*\d)|(?<=[a-z] )\d+ numbers\b", re.MULTILINE)
+ASIDE = re.compile(r"^[ \t]*\d{1,3}[.)][ \t]+(?=\W*\d+\W*$)|(?<=[a-z] )\d+ numbers\b", re.MULTILINE)
 
 
 def tasks(split: str, count: int = 3, low: int = 10, high: int = 99) -> Iterator[dict[str, Any]]:
@@ -35,11 +36,11 @@ def tasks(split: str, count: int = 3, low: int = 10, high: int = 99) -> Iterator
 @reward
 def correct(episode: Episode) -> bool:
     """The reply gives the sorted order and no other, in any words and punctuation."""
-    given = [str(number) for number in episode.task["numbers"]]
-    wanted = sorted(given, key=float)
+    given = [Decimal(str(number)) for number in episode.task["numbers"]]
+    wanted = sorted(given)
     reply = ASIDE.sub("", episode.reply.replace("−", "-"))
     found = list(NUMBER.finditer(reply))
-    said, size = [match[0] for match in found], len(given)
+    said, size = [Decimal(match[0]) for match in found], len(given)
     if said[:size] == given and len(said) > size:
         # "31, 12, 20 in order is 12, 20, 31" restates the question. "31, 12, 20 or 12, 20, 31" hedges.
         link = reply[found[size - 1].end() : found[size].start()].lower()
