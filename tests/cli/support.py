@@ -13,6 +13,8 @@ from rl_cli.trainer.files import append_lines, write_json
 from rl_cli.trainer.runs import create_run
 
 COMMAND = str(Path(sys.executable).with_name("rl-cli"))
+# Settings of a run that goes on until it is stopped. Left alone, one so long would compile the model.
+ENDLESS = ("--total-steps", "100000", "--eval-size", "0", "--no-preflight", "--no-compile")
 
 
 def environment(folder, **variables):

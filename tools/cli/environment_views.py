@@ -58,13 +58,16 @@ def show_preflight(report: Json) -> None:
     for finding in report["findings"]:
         colour = "bold red" if finding["severity"] == "error" else "yellow"
         say((f"{finding['severity'].capitalize()}: ", colour), finding["message"])
-        say(("  Remedy: ", "dim"), finding["remedy"])
+        if finding["remedy"]:
+            say(("  Remedy: ", "dim"), finding["remedy"])
     say(("Ready to train.", "bold green") if report["ok"] else ("Not ready to train.", "bold red"))
 
 
 def show_evaluation(report: Json) -> None:
     say(f"{report['base_model']} on {report['tasks']} tasks ({report['split']} split)\n")
     _show_figures(report, ("By name", _named(report)))
+    if report["first_error"]:
+        say(("First error: ", "yellow"), report["first_error"])
     for sample in report["samples"][:SAMPLES]:
         _show_episode([("Prompt", sample["prompt"]), ("Reply", sample["reply"])], number(sample["reward"]))
 

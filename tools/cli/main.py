@@ -14,7 +14,7 @@ from .arguments import Request, flag_hint, parse, wants_json
 from .commands import HANDLERS
 from .help import help_text
 from .reply import INTERRUPTED, Reply
-from .terminal import note, out, say
+from .terminal import note, out, verbatim
 
 
 def run(argv: list[str]) -> int:
@@ -36,7 +36,7 @@ def _reply(argv: list[str]) -> Reply:
     try:
         request = parse(argv)
         if request.help:
-            return Reply({"help": help_text(request.command)}, lambda data: say(data["help"]))
+            return Reply({"help": help_text(request.command)}, lambda data: verbatim(data["help"]))
         _share_hub_variables()
         return _handle(request)
     except Failure as error:

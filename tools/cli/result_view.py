@@ -2,7 +2,7 @@
 
 from ...trainer.files import Json
 from .run_views import status_part
-from .terminal import Part, excerpt, number, percent, say, table
+from .terminal import Part, excerpt, number, percent, say, table, verbatim
 
 VERDICTS = {
     "improved": ("Improved.", "green", "The whole interval is above zero."),
@@ -40,10 +40,10 @@ def show_results(results: Json) -> None:
         _show_scores(results)
         _show_samples(results["samples"][:SAMPLES])
     for warning in results["warnings"]:
-        say(("Warning: ", "yellow"), warning)
+        say(("\nWarning: ", "yellow"), warning)
     if results["adapter"]:
         say(("\nTo load the trained model:\n", "bold"))
-        say(LOADING.format(**results))
+        verbatim(LOADING.format(**results))
 
 
 def _show_scores(results: Json) -> None:

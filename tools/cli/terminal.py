@@ -28,13 +28,18 @@ def styled(*parts: Part) -> Text:
 
 
 def say(*parts: Part) -> None:
-    """A line of the answer, on stdout. The terminal wraps it, so paths and code can be copied."""
-    out.print(styled(*parts), soft_wrap=True)
+    """A line of the answer, on stdout."""
+    out.print(styled(*parts), soft_wrap=not out.is_terminal)
+
+
+def verbatim(text: str) -> None:
+    """Adds no line breaks, so that code can be copied."""
+    out.print(styled(text), soft_wrap=True)
 
 
 def note(*parts: Part) -> None:
     """A line of progress, on stderr."""
-    err.print(styled(*parts), soft_wrap=True)
+    err.print(styled(*parts), soft_wrap=not err.is_terminal)
 
 
 def table(rows: Iterable[Sequence[Part]], header: Sequence[str] = (), whole: int = 1) -> None:

@@ -17,6 +17,7 @@ def train(workbench: Workbench) -> Reply:
         run = workbench.started[-1]
         note("Started run ", (run.id, "bold"), ". Ctrl-C stops it with a checkpoint.")
         follow(run, Progress())
+        note()
     except KeyboardInterrupt:
         if not workbench.started:
             raise
