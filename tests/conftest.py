@@ -30,3 +30,12 @@ def tiny_environment(tmp_path_factory):
     path = tmp_path_factory.mktemp("tiny_environment") / "agree.py"
     path.write_text(TINY_ENVIRONMENT)
     return path
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+    return request.param

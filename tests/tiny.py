@@ -4,6 +4,11 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
+from rl_cli.environments.environment import load_environment
+from rl_cli.environments.splits import load_splits
+from rl_cli.trainer.config import build_config
+from rl_cli.trainer.experiment import Experiment
+
 WORDS = [
     "<unk>",
     "<end>",
@@ -40,7 +45,9 @@ SHAPES = {
 def save_model(folder, kind="llama", **changes):
     words = Tokenizer(models.WordLevel({word: i for i, word in enumerate(WORDS)}, unk_token="<unk>"))
     words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>", chat_template=TEMPLATE)
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=words, eos_token="<end>", pad_token="<end>", chat_template=TEMPLATE
+    )
     tokenizer.save_pretrained(folder)
     ids = {"vocab_size": len(WORDS), "eos_token_id": END, "bos_token_id": None, "pad_token_id": None}
     # Wide weights make the outputs depend strongly on the context, so that a wrong mask shows.
@@ -50,3 +57,28 @@ def save_model(folder, kind="llama", **changes):
     torch.manual_seed(0)
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     return folder
+
+
+def open_experiment(environment, model, moved=True, **settings):
+    """An Experiment in this process. `moved` gives the adapter weights that matter, as after training."""
+    loaded = load_environment(environment)
+    config = build_config(
+        loaded.defaults | {"base_model": str(model), "precision": "fp32", "device": "cpu"} | settings
+    )
+    experiment = Experiment(loaded, load_splits(loaded, {}), config)
+    if moved:
+        torch.manual_seed(1)
+        for name, weight in experiment.model.named_parameters():
+            if "lora_B" in name:
+                torch.nn.init.normal_(weight, std=0.03)
+        experiment.engine.begin_update()
+    return experiment
+
+
+@torch.no_grad()
+def plain_log_probs(model, trace, temperature):
+    """The reference: one unpadded sequence through the model as transformers runs it."""
+    ids = torch.tensor(trace.ids, device=model.device)
+    log_probs = (model(input_ids=ids[None]).logits[0].float() / temperature).log_softmax(-1)
+    at = torch.tensor(trace.sampled, device=model.device)
+    return log_probs[at - 1, ids[at]].cpu()

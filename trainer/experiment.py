@@ -1,11 +1,9 @@
 """A model and an environment, loaded and ready to play episodes."""
 
 import json
-from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from ..agent.errors import UsageError
@@ -17,6 +15,7 @@ from .chat_format import ChatFormat
 from .config import Config
 from .hardware import choose_hardware
 from .models import context_length, load_base, new_adapter, saved_adapter
+from .order import batch_at
 from .policy import Played, Policy
 from .probe import choose_engine
 from .tokens import Request, Sample
@@ -80,19 +79,14 @@ class Experiment:
         )
         return [text for text in (self.note, self.too_long and dropped) if text]
 
-    def train_tasks(self, start: int, count: int) -> list[Task]:
-        """A stretch of the endless, shuffled stream of train tasks. It depends only on the seed."""
-        tasks = self.tasks["train"]
-        places = (divmod(index, len(tasks)) for index in range(start, start + count))
-        return [tasks[_shuffled(len(tasks), self.config.seed, epoch)[place]] for epoch, place in places]
-
-    def play_groups(self, tasks: Sequence[Task], name: str) -> list[list[Played]]:
-        """A group of sampled episodes for each task. `name` and the config's seed decide the draws."""
+    def play_groups(self, index: int, count: int, name: str) -> list[list[Played]]:
+        """A group of episodes for each task of a train batch. `name` keeps the draws of different uses apart."""
+        tasks = batch_at(self.tasks["train"], self.config.seed, index, count)
         size = self.config.group_size
         played = self.policy.play(
             [task for task in tasks for _ in range(size)],
             lambda requests, trained: self.engine.sample(requests, self.config.temperature, trained),
-            f"{self.config.seed}/{name}",
+            f"{self.config.seed}/{name}/{index}",
         )
         return [played[start : start + size] for start in range(0, len(played), size)]
 
@@ -129,8 +123,3 @@ class Experiment:
     def _prompt_ids(self, prompt: str | list[dict[str, str]]) -> list[int]:
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         return self.chat_format.prompt_ids(messages, [])
-
-
-@lru_cache(maxsize=2)
-def _shuffled(size: int, seed: int, epoch: int) -> np.ndarray:
-    return np.random.default_rng([seed, epoch]).permutation(size)

@@ -19,7 +19,7 @@ def preflight(experiment: Experiment) -> Json:
     groups: list[list[Episode]] = []
     size = min(max(experiment.config.batch_size, 4), 8)
     while len(groups) < MOST_GROUPS:
-        played = experiment.play_groups(experiment.train_tasks(len(groups), size), f"preflight {len(groups)}")
+        played = experiment.play_groups(len(groups) // size, size, "preflight")
         groups += [[one.episode for one in group] for group in played]
         episodes = [episode for group in groups for episode in group]
         figures = summarise(episodes) | {"useful_groups": fmean(map(is_useful, groups))}

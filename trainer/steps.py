@@ -9,6 +9,7 @@ from .advantages import Example, make_examples
 from .evaluation import record_evaluation
 from .experiment import Experiment
 from .files import Json, append_lines
+from .policy import Played
 from .preflight import MOST_ERRORS, MOST_GROUPS, explain_ties
 from .runs import Run
 from .stopping import StopSwitch
@@ -27,18 +28,16 @@ class RunSteps:
         self.warned: set[str] = set()
 
     def examples(self, step: int) -> list[Example]:
-        size = self.config.batch_size
         self.started = time.perf_counter()
         with self.switch.interruptible():
-            played = self.experiment.play_groups(
-                self.experiment.train_tasks((step - 1) * size, size), str(step)
-            )
+            played = self.experiment.play_groups(step - 1, self.config.batch_size, "train")
         self.rollout_seconds = time.perf_counter() - self.started
         self.groups = [[one.episode for one in group] for group in played]
         self.episodes = [episode for group in self.groups for episode in group]
         self.log_probs = [
             p for group in played for one in group for trace in one.traces for p in trace.log_probs
         ]
+        self.given_tokens = sum(map(_given_tokens, played))
         return make_examples(played)
 
     def finished(self, step: int, figures: Json) -> bool:
@@ -50,6 +49,8 @@ class RunSteps:
             "entropy": -fmean(self.log_probs) if self.log_probs else None,
             **figures,
             "num_completion_tokens": len(self.log_probs),
+            "num_given_tokens": self.given_tokens,
+            "longest_episode": max(episode.num_tokens for episode in self.episodes),
             "seconds": seconds,
             "rollout_seconds": self.rollout_seconds,
             "update_seconds": seconds - self.rollout_seconds,
@@ -92,3 +93,12 @@ class RunSteps:
         if kind not in self.warned:
             self.warned.add(kind)
             self.run.warn(message)
+
+
+def _given_tokens(group: list[Played]) -> int:
+    """Tokens that were not sampled: the prompt, counted once, and the environment's later turns."""
+    traces = [trace for one in group for trace in one.traces]
+    prompts = {tuple(trace.ids[: trace.sampled[0]]) for trace in traces}
+    return sum(map(len, prompts)) + sum(
+        len(trace.ids) - len(trace.sampled) - trace.sampled[0] for trace in traces
+    )

@@ -19,6 +19,9 @@ from .tree import Tree
 from .twin import Unsupported, find_sites, make_twin, run_branches, run_tokens
 
 
+COPY_SHARE = 1 / 3  # of free memory, at most, for a merged copy of the weights
+
+
 class FastEngine:
     shares_prefixes = True
 
@@ -47,7 +50,7 @@ class FastEngine:
         # Sampling is faster on a copy of the weights with the adapter merged in, where there is room for one.
         self.copies: list[Frozen] = []
         self.sampling = self.adapted
-        if sum(site.adapted.base.weight.nbytes for site in self.sites) < hardware.free_bytes() / 3:
+        if sum(site.adapted.base.weight.nbytes for site in self.sites) < COPY_SHARE * hardware.free_bytes():
             self.copies = [frozen(site.adapted.merged(), site.adapted.base.bias) for site in self.sites]
             self.sampling = make_twin(backbone, self.sites, self.copies)
         self.stale = False

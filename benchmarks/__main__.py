@@ -1,0 +1,167 @@
+"""Times rl-cli and stock TRL in turn on the same tasks: python -m benchmarks --help"""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+from statistics import fmean
+
+from rl_cli.environments.discovery import find_environment
+from rl_cli.trainer.config import CPU_MODEL
+from rl_cli.trainer.files import Json
+
+from . import random_models, sides
+from .workloads import WORKLOADS, questions, write_tasks
+
+USUAL = ["reasoning", "short", "long-prompt", "multi-turn"]
+GOAL = 0.8
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "workloads", nargs="*", help=f"of {', '.join(WORKLOADS)} and sort; all but uneven by default"
+    )
+    parser.add_argument(
+        "--model", default=CPU_MODEL, help=f"a Hub name, or a random {' or '.join(random_models.SHAPES)}"
+    )
+    parser.add_argument(
+        "--data", type=lambda text: str(Path(text).absolute()), help="GSM8K's folder; else the Hub"
+    )
+    parser.add_argument("--steps", type=int, default=3, help="steps timed, after one that warms up")
+    parser.add_argument("--group-size", type=int, default=8)
+    parser.add_argument("--eager", action="store_true", help="do not compile, as in a short run")
+    parser.add_argument("--no-peer", action="store_true")
+    options = parser.parse_args()
+    if unknown := set(options.workloads) - {*WORKLOADS, "sort"}:
+        parser.error(f"there is no workload {unknown.pop()}")
+    with tempfile.TemporaryDirectory() as folder:
+        benchmark = Benchmark(options, Path(folder))
+        for name in options.workloads or (USUAL if benchmark.is_random else [*USUAL, "gsm8k", "sort"]):
+            if name == "sort":
+                benchmark.time_to_goal()
+            else:
+                benchmark.time_steps(name)
+
+
+class Benchmark:
+    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+        self.options, self.folder, self.model = options, folder, options.model
+        self.is_random = options.model in random_models.SHAPES
+        if self.is_random:
+            self.model = str(folder / "model")
+            sides.python("-m", "benchmarks.random_models", options.model, self.model)
+        self.machine = json.loads(sides.python("-m", "benchmarks.floor", self.model)[-1])
+        self.ways = {} if options.no_peer else sides.PEER_WAYS[self.machine["device"]]
+        rates = f"{self.machine['flops'] / 1e9:,.0f} GFLOP/s, {self.machine['bandwidth'] / 1e9:,.0f} GB/s"
+        say(f"{options.model} on {self.machine['name']}: {rates}")
+
+    def time_steps(self, name: str) -> None:
+        options, workload = self.options, WORKLOADS[name]
+        if name == "gsm8k":
+            environment, data = find_environment("gsm8k"), options.data
+        else:
+            environment = Path(__file__).with_name("hashed.py")
+            data = write_tasks(name, questions(options.data, self.is_random), self.is_random, self.folder)
+        if self.is_random:
+            random_models.set_reply_length(Path(self.model), workload.random_reply)
+        settings = {
+            "base_model": self.model,
+            "total_steps": options.steps + 1,
+            "batch_size": workload.batch_size,
+            "group_size": options.group_size,
+            "max_tokens": workload.max_tokens,
+            "learning_rate": 1e-6,  # so that both sides keep sampling from nearly the same model
+            "eval_size": 0,
+            "preflight": False,
+            "compile": not options.eager,
+        }
+        run = sides.ours(environment, settings | ({"data": data} if data else {}), self.folder)
+        ours, config = run.metrics(), run.spec()["config"]
+        say(
+            f"\n{name}: {workload.batch_size} x {options.group_size}, {run.spec()['path']} path",
+            *run.status()["warnings"],
+        )
+        say(
+            f"  {'':26}{'rollout s':>10}{'update s':>10}{'step s':>9}{'tokens':>8}{'tokens/s':>10}{'peak GB':>9}"
+        )
+        rate = show("rl-cli", ours)
+        self.show_floor(ours[1:])
+        peers = {}
+        for way, arguments in self.ways.items():
+            if name != "multi-turn" or way == "generate":  # a rollout_func does its own generating
+                lines = sides.peer(environment, config, arguments)
+                peers[way] = (show(f"TRL, {way}", lines), lines[-1]["peak_memory_bytes"])
+        if peers:
+            best = max(peers, key=peers.__getitem__)
+            best_rate, memory = peers[best]
+            if self.machine["device"] == "cpu":
+                lines = sides.peer(environment, config | {"total_steps": 2}, self.ways[best], tuned=False)
+                show("TRL, default allocator", lines)
+                memory = min(memory, lines[-1]["peak_memory_bytes"])
+            say(
+                f"  {rate / best_rate:.1f}x TRL's best, in {ours[-1]['peak_memory_bytes'] / memory:.2f} of its memory"
+            )
+
+    def show_floor(self, lines: list[Json]) -> None:
+        """The matrix products alone, with each group's prompt run once and all weights read for each token."""
+        machine = self.machine
+        layers, head = (2 * machine[part] / machine["flops"] for part in ("layer_weights", "head_weights"))
+        read = (
+            (machine["layer_weights"] + machine["head_weights"])
+            * machine["weight_size"]
+            / machine["bandwidth"]
+        )
+        given, sampled, trained, longest = (
+            mean(lines, key)
+            for key in ("num_given_tokens", "num_completion_tokens", "num_trained_tokens", "longest_episode")
+        )
+        rollout = given * layers + max(sampled * (layers + head), longest * read)
+        update = 2 * (given * layers + sampled * (layers + head)) * trained / sampled
+        distance = f"{mean(lines, 'seconds') / (rollout + update):.1f}x the floor"
+        decoding = (
+            f"rollouts {mean(lines, 'rollout_seconds') / (longest * read):.1f}x the time to read the weights"
+        )
+        say(f"  {'floor':26}{rollout:10.3f}{update:10.3f}{rollout + update:9.3f}  {distance}; {decoding}")
+
+    def time_to_goal(self) -> None:
+        environment = find_environment("sort")
+        run = sides.ours(
+            environment, {"base_model": self.model, "total_steps": 40, "eval_every": 4}, self.folder
+        )
+        scores = {line["step"]: line["accuracy"] for line in run.evals() if line["split"] == "validation"}
+        results = {"rl-cli": [line | {"validation": scores.get(line["step"], 0)} for line in run.metrics()]}
+        for way, arguments in self.ways.items():
+            results[f"TRL, {way}"] = sides.peer(environment, run.spec()["config"], arguments, goal=GOAL)
+        say(f"\nsort: seconds of training until {GOAL:.0%} on validation, scored every 4 steps")
+        for side, lines in results.items():
+            step = next((line["step"] for line in lines if line.get("validation", 0) >= GOAL), None)
+            seconds = sum(line["seconds"] for line in lines[:step])
+            say(
+                f"  {side:26}{seconds:10.0f} s, "
+                + (f"step {step}" if step else f"not reached in {len(lines)} steps")
+            )
+
+
+def show(side: str, lines: list[Json]) -> float:
+    """Prints the means of the timed steps and returns completion tokens a second."""
+    rollout, seconds, tokens = (
+        mean(lines[1:], key) for key in ("rollout_seconds", "seconds", "num_completion_tokens")
+    )
+    peak = lines[-1]["peak_memory_bytes"] / 1e9
+    say(
+        f"  {side:26}{rollout:10.3f}{seconds - rollout:10.3f}{seconds:9.3f}{tokens:8.0f}{tokens / seconds:10.0f}{peak:9.2f}"
+    )
+    return tokens / seconds
+
+
+def mean(lines: list[Json], key: str) -> float:
+    return fmean(line[key] for line in lines)
+
+
+def say(*lines: str) -> None:
+    print(*lines, sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

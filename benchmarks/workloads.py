@@ -1,0 +1,56 @@
+"""The workloads. Each is an environment and its settings, which both sides are given."""
+
+import json
+import random
+from dataclasses import dataclass
+from pathlib import Path
+from string import ascii_letters
+from typing import Any
+
+from rl_cli.environments.discovery import find_environment
+from rl_cli.environments.environment import load_environment
+
+SORT = "Sort these numbers from smallest to largest: {}, {}, {}. Reply with only the sorted numbers."
+FOLLOW_UPS = ["Check that again.", "Now say it once more."]
+
+
+@dataclass(frozen=True)
+class Workload:
+    batch_size: int
+    max_tokens: int
+    random_reply: int  # mean length that a random model's replies would have without the limit
+
+
+WORKLOADS = {
+    "reasoning": Workload(4, 256, 300),
+    "gsm8k": Workload(4, 256, 300),
+    "short": Workload(8, 32, 48),
+    "long-prompt": Workload(2, 32, 48),
+    "multi-turn": Workload(4, 48, 72),
+    "uneven": Workload(4, 768, 100),
+}
+
+
+def questions(data: str | None, is_random: bool) -> list[str]:
+    """GSM8K's prompts, or as many tokens of filler for a random model, which reads a letter as a token."""
+    if is_random:
+        rng = random.Random(0)
+        return ["".join(rng.choices(ascii_letters, k=rng.randint(60, 130))) for _ in range(2000)]
+    gsm8k: Any = load_environment(find_environment("gsm8k"))
+    return [task["prompt"] for task in gsm8k.tasks("train", data)[:2000]]
+
+
+def write_tasks(name: str, prompts: list[str], is_random: bool, folder: Path) -> Path:
+    rng = random.Random(0)
+    if name == "short" and is_random:
+        prompts = ["a" * 28 + prompt[:28] for prompt in prompts]
+    elif name == "short":
+        prompts = [SORT.format(*rng.sample(range(10, 100), 3)) for _ in prompts]
+    elif name == "long-prompt":
+        text = " ".join(prompt.split("\n\n")[0] for prompt in prompts)
+        size = 780 if is_random else 3000
+        prompts = [text[at : at + size] + "\n\nWho is named first?" for at in range(0, 100 * size, size)]
+    follow_ups = FOLLOW_UPS if name == "multi-turn" else []
+    path = folder / f"{name}.json"
+    path.write_text(json.dumps([{"prompt": prompt, "follow_ups": follow_ups} for prompt in prompts]))
+    return path
