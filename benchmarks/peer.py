@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from datasets import Dataset
+from huggingface_hub import is_offline_mode
 from peft import LoraConfig
 from transformers import (
     AutoModelForCausalLM,
@@ -42,7 +43,10 @@ class Peer(TrainerCallback):
         ]
         self.tokenizer = AutoTokenizer.from_pretrained(config.base_model, padding_side="left")
         model = AutoModelForCausalLM.from_pretrained(
-            config.base_model, dtype=self.hardware.dtype, device_map=self.hardware.device
+            config.base_model,
+            dtype=self.hardware.dtype,
+            device_map=self.hardware.device,
+            use_kernels=not is_offline_mode(),
         )
         self.chat_format = ChatFormat(self.tokenizer, model.generation_config.eos_token_id)
         episodes = config.batch_size * config.group_size

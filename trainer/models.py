@@ -34,6 +34,7 @@ def load_base(name: str, hardware: Hardware) -> Base:
             dtype=hardware.dtype,
             device_map=hardware.device,
             trust_remote_code=False,
+            use_kernels=False,  # on CUDA the default downloads code from the Hub, and fails offline
             output_loading_info=True,
         )
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)

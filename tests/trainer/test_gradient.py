@@ -51,6 +51,7 @@ def stock_gradient(experiment, model, played, folder):
         beta=config.kl_penalty_coef,
         loss_type=config.loss_fn,
         scale_rewards="none",
+        pad_to_multiple_of=None,
     )
     batch = [{"prompt": "say"} for _ in played]
     trainer = GRPOTrainer(

@@ -58,8 +58,8 @@ class Adapted(nn.Module):
         self.base = Frozen(
             weight.T if layers[0].fan_in_fan_out else weight, None if biases[0] is None else _join(biases)
         )
-        self.down = nn.ParameterList(layer.lora_A[ADAPTER].weight for layer in layers)
-        self.up = nn.ParameterList(layer.lora_B[ADAPTER].weight for layer in layers)
+        self.down = [layer.lora_A[ADAPTER].weight for layer in layers]
+        self.up = [layer.lora_B[ADAPTER].weight for layer in layers]
         self.scaling = layers[0].scaling[ADAPTER]
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -76,7 +76,7 @@ class Adapted(nn.Module):
 
     def _factors(self) -> tuple[Tensor, Tensor]:
         dtype = self.base.weight.dtype
-        return torch.cat([*self.down]).mul(self.scaling).to(dtype), torch.block_diag(*self.up).to(dtype)
+        return torch.cat(self.down).mul(self.scaling).to(dtype), torch.block_diag(*self.up).to(dtype)
 
 
 class _LowRank(torch.autograd.Function):
