@@ -61,8 +61,10 @@ def new_adapter(model: Any, rank: int, seed: int) -> PeftModel:
 
 
 def saved_adapter(model: Any, folder: Path) -> PeftModel:
-    adapted = PeftModel(model, LoraConfig.from_pretrained(str(folder)))
-    report = adapted.load_adapter(str(folder), "default", torch_device=str(model.device))
+    config = LoraConfig.from_pretrained(str(folder))
+    config.inference_mode = False
+    adapted = PeftModel(model, config)
+    report = adapted.load_adapter(str(folder), "default", is_trainable=True, torch_device=str(model.device))
     if report.missing_keys or report.unexpected_keys:
         raise Failure(f"The adapter in {folder} does not fit its base model, which must have changed.")
     return adapted.eval()

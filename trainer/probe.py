@@ -1,4 +1,4 @@
-"""Picks the fastest engine whose log-probs agree with the plain model's."""
+"""Picks the fastest engine whose log-probs and gradient agree with the plain model's."""
 
 import logging
 import random
@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from .engine import Engine
 from .fast.engine import FastEngine
@@ -14,8 +15,8 @@ from .general import GeneralEngine
 from .hardware import Hardware
 from .tokens import Request, Trace
 
-# Mean absolute difference in log-prob that rounding can explain.
-TOLERANCE = {"fp32": 1e-3, "bf16": 0.15}
+# What rounding can explain: the mean difference of the log-probs, and the relative one of the gradient.
+TOLERANCE = {"fp32": (1e-3, 1e-2), "bf16": (0.15, 0.5)}
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ def choose_engine(
     for graphs, compiles in dict.fromkeys([(cuda, compiled), (cuda, False), (False, False)]):
         try:
             engine = FastEngine(model, stop_ids, hardware, token_budget, graphs, compiles)
-            _check(engine, general, text, TOLERANCE[hardware.precision])
+            _check(model, engine, general, text, *TOLERANCE[hardware.precision])
         except Exception as error:  # any model's code runs here, and the general path is always right
             log.warning(
                 "The fast path failed its probe (graphs=%s, compiled=%s)", graphs, compiles, exc_info=True
@@ -48,25 +49,29 @@ def choose_engine(
             engine = None  # type: ignore[assignment]
         else:
             return engine, note
-        finally:
-            model.zero_grad()
     return general, f"This model takes the slower general path, because {reason}."
 
 
-def _check(engine: Engine, plain: Engine, text: list[int], tolerance: float) -> None:
+def _check(model: Any, engine: Engine, plain: Engine, text: list[int], most_gap: float, most_error: float) -> None:
     """Samples from two prompts with a common start, then scores the replies, as training will."""
     half = len(text) // 2
-    prompts = [text, text[:half] + random.Random(0).sample(text, half // 2)] * 2
+    prompts = [text, text, text[:half] + random.Random(0).sample(text, half // 2)]
     samples = engine.sample([Request(ids, 6, seed, len(ids)) for seed, ids in enumerate(prompts)], 1.0)
     traces = [Trace(list(ids)) for ids in prompts]
     for trace, sample in zip(traces, samples, strict=True):
         trace.add_reply(sample)
-    with torch.no_grad():
-        expected = plain.log_probs(traces, 1.0)
-    trained = engine.log_probs(traces, 1.0)
-    if trained.requires_grad:
-        trained.sum().backward()
-    for found in (trained.detach(), expected.new_tensor([p for trace in traces for p in trace.log_probs])):
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+
+    def scored(by: Engine) -> tuple[Tensor, Tensor]:
+        log_probs = by.log_probs(traces, 1.0)
+        return log_probs.detach(), torch.cat([g.flatten() for g in torch.autograd.grad(log_probs.sum(), weights)])
+
+    (expected, expected_gradient), (trained, gradient) = scored(plain), scored(engine)
+    for found in (trained, expected.new_tensor([p for trace in traces for p in trace.log_probs])):
         gap = (found - expected).abs().mean().item()
-        if not gap <= tolerance:
+        if not gap <= most_gap:
             raise Unsupported(f"the fast path's log-probs differ from the plain model's by {gap:.2g}")
+    error = ((gradient - expected_gradient).norm() / expected_gradient.norm()).item()
+    log.info("Probe: log-prob gap %.2g, gradient error %.2g", gap, error)
+    if not error <= most_error:
+        raise Unsupported(f"the fast path's gradient differs from the plain model's by {error:.0%}")

@@ -63,9 +63,11 @@ class Adapted(nn.Module):
         self.scaling = layers[0].scaling[ADAPTER]
 
     def forward(self, inputs: Tensor) -> Tensor:
-        output: Tensor = _LowRank.apply(
-            inputs.flatten(0, -2), self.base.weight, self.base.bias, *self._factors()
-        )
+        down, up = self._factors()
+        # The compiler fuses the sum itself, and that of PyTorch 2.11 loses _LowRank's gradient.
+        if torch.compiler.is_compiling():
+            return self.base.forward(inputs) + inputs @ down.T @ up.T
+        output: Tensor = _LowRank.apply(inputs.flatten(0, -2), self.base.weight, self.base.bias, down, up)
         return output.view(*inputs.shape[:-1], -1)
 
     @torch.no_grad()
