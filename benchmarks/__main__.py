@@ -52,9 +52,15 @@ class Benchmark:
             self.model = str(folder / "model")
             sides.python("-m", "benchmarks.random_models", options.model, self.model)
         self.machine = json.loads(sides.python("-m", "benchmarks.floor", self.model)[-1])
-        self.ways = {} if options.no_peer else sides.PEER_WAYS[self.machine["device"]]
         rates = f"{self.machine['flops'] / 1e9:,.0f} GFLOP/s, {self.machine['bandwidth'] / 1e9:,.0f} GB/s"
         say(f"{options.model} on {self.machine['name']}: {rates}")
+
+    def ways(self, workload: str) -> dict[str, Json]:
+        return (
+            {}
+            if self.options.no_peer
+            else sides.peer_ways(self.machine["device"], WORKLOADS[workload].micro_batch)
+        )
 
     def time_steps(self, name: str) -> None:
         options, workload = self.options, WORKLOADS[name]
@@ -87,8 +93,8 @@ class Benchmark:
         )
         rate = show("rl-cli", ours)
         self.show_floor(ours[1:])
-        peers = {}
-        for way, arguments in self.ways.items():
+        peers, ways = {}, self.ways(name)
+        for way, arguments in ways.items():
             if name != "multi-turn" or way == "generate":  # a rollout_func does its own generating
                 lines = sides.peer(environment, config, arguments)
                 peers[way] = (show(f"TRL, {way}", lines), lines[-1]["peak_memory_bytes"])
@@ -96,7 +102,7 @@ class Benchmark:
             best = max(peers, key=peers.__getitem__)
             best_rate, memory = peers[best]
             if self.machine["device"] == "cpu":
-                lines = sides.peer(environment, config | {"total_steps": 2}, self.ways[best], tuned=False)
+                lines = sides.peer(environment, config | {"total_steps": 2}, ways[best], tuned=False)
                 show("TRL, default allocator", lines)
                 memory = min(memory, lines[-1]["peak_memory_bytes"])
             say(
@@ -131,7 +137,7 @@ class Benchmark:
         )
         scores = {line["step"]: line["accuracy"] for line in run.evals() if line["split"] == "validation"}
         results = {"rl-cli": [line | {"validation": scores.get(line["step"], 0)} for line in run.metrics()]}
-        for way, arguments in self.ways.items():
+        for way, arguments in self.ways("short").items():
             results[f"TRL, {way}"] = sides.peer(environment, run.spec()["config"], arguments, goal=GOAL)
         say(f"\nsort: seconds of training until {GOAL:.0%} on validation, scored every 4 steps")
         for side, lines in results.items():

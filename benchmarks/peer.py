@@ -27,7 +27,6 @@ from rl_cli.trainer.chat_format import ChatFormat
 from rl_cli.trainer.config import Config
 from rl_cli.trainer.hardware import choose_hardware
 from rl_cli.trainer.jobs import splits_of
-from rl_cli.trainer.models import LORA_ALPHA
 from rl_cli.trainer.order import batch_at
 
 
@@ -39,7 +38,7 @@ class Peer(TrainerCallback):
         self.tasks = [
             task
             for step in range(config.total_steps)
-            for task in batch_at(self.splits.train, config.seed, step, config.batch_size)
+            for task in batch_at(self.splits.train, f"{config.seed}/train", step, config.batch_size)
         ]
         self.tokenizer = AutoTokenizer.from_pretrained(config.base_model, padding_side="left")
         model = AutoModelForCausalLM.from_pretrained(
@@ -63,14 +62,14 @@ class Peer(TrainerCallback):
             max_completion_length=config.max_tokens,
             shuffle_dataset=False,
             use_cpu=self.hardware.device.type == "cpu",
-            bf16=way.pop("bf16", self.hardware.precision == "bf16"),
+            bf16=self.hardware.precision == "bf16",
             activation_checkpointing=False,
             save_strategy="no",
             logging_strategy="no",
             disable_tqdm=True,
             **way,
         )
-        self.follow_ups = self.tasks[0].get("follow_ups")
+        self.follow_ups = self.tasks[0].get("follow_ups", [])
         self.trainer = GRPOTrainer(
             model,
             self.reward,
@@ -79,7 +78,9 @@ class Peer(TrainerCallback):
                 [{"prompt": user(task["prompt"]), "index": i} for i, task in enumerate(self.tasks)]
             ),
             processing_class=self.tokenizer,
-            peft_config=LoraConfig(r=config.lora_rank, lora_alpha=LORA_ALPHA, target_modules="all-linear"),
+            peft_config=LoraConfig(
+                r=config.lora_rank, lora_alpha=config.lora_alpha, target_modules="all-linear"
+            ),
             rollout_func=self.turns if self.follow_ups else None,
             callbacks=[self],
         )

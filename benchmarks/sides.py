@@ -12,17 +12,21 @@ from rl_cli.trainer.runs import Run
 ROOT = Path(__file__).parent.parent
 # This saves TRL the page faults on its large temporary tensors, at a cost in memory.
 TUNED_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "20000000000"}
-PEER_WAYS: dict[str, dict[str, Json]] = {
-    "cpu": {"generate": {"micro_batch": 8}},
-    "cuda": {
+
+
+def peer_ways(device: str, cpu_micro_batch: int) -> dict[str, Json]:
+    """TRL's settings to try. On a CPU its continuous batching is slower than generate."""
+    if device == "cpu":
+        return {"generate": {"micro_batch": cpu_micro_batch}}
+    batching = {"use_cuda_graph": True, "max_memory_percent": 0.2}
+    return {
         "generate": {"micro_batch": 16},
         "continuous batching": {
             "micro_batch": 16,
             "use_transformers_continuous_batching": True,
-            "transformers_continuous_batching_config": {"use_cuda_graph": True, "max_memory_percent": 0.2},
+            "transformers_continuous_batching_config": batching,
         },
-    },
-}
+    }
 
 
 def python(*arguments: str, folder: Path = ROOT, variables: dict[str, str] | None = None) -> list[str]:

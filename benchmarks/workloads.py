@@ -18,16 +18,17 @@ FOLLOW_UPS = ["Check that again.", "Now say it once more."]
 class Workload:
     batch_size: int
     max_tokens: int
+    micro_batch: int  # episodes in one of TRL's backward passes on a CPU: the fastest that we found
     random_reply: int  # mean length that a random model's replies would have without the limit
 
 
 WORKLOADS = {
-    "reasoning": Workload(4, 256, 300),
-    "gsm8k": Workload(4, 256, 300),
-    "short": Workload(8, 32, 48),
-    "long-prompt": Workload(2, 32, 48),
-    "multi-turn": Workload(4, 48, 72),
-    "uneven": Workload(4, 768, 100),
+    "reasoning": Workload(4, 256, 4, 300),
+    "gsm8k": Workload(4, 256, 4, 300),
+    "short": Workload(8, 32, 8, 48),
+    "long-prompt": Workload(2, 32, 2, 48),
+    "multi-turn": Workload(4, 48, 4, 72),
+    "uneven": Workload(4, 768, 2, 100),
 }
 
 

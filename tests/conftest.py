@@ -9,13 +9,19 @@ DEFAULTS = {"max_tokens": 3, "total_steps": 20, "learning_rate": 0.005, "eval_si
 
 def tasks(split):
     for number in range(0, 400) if split == "train" else range(400, 500):
-        yield {"prompt": "say " + " ".join(f"{number:03}")}
+        yield {"prompt": "say " + " ".join(f"{number:03}"), "solution": "yes"}
 
 
 @reward
 def correct(episode):
     return episode.reply.split()[:1] == ["yes"]
 '''
+
+
+@pytest.fixture(autouse=True)
+def own_state_folder(tmp_path, monkeypatch):
+    """Runs of different tests must not wait for each other, or for the developer's."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
 @pytest.fixture(scope="session")

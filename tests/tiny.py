@@ -61,17 +61,19 @@ def save_model(folder, kind="llama", **changes):
 
 def open_experiment(environment, model, moved=True, **settings):
     """An Experiment in this process. `moved` gives the adapter weights that matter, as after training."""
+    notes = []
     loaded = load_environment(environment)
     config = build_config(
         loaded.defaults | {"base_model": str(model), "precision": "fp32", "device": "cpu"} | settings
     )
-    experiment = Experiment(loaded, load_splits(loaded, {}), config)
+    experiment = Experiment(loaded, load_splits(loaded, {}), config, notes.append)
+    experiment.notes, experiment.model = notes, experiment.learner.model
     if moved:
         torch.manual_seed(1)
         for name, weight in experiment.model.named_parameters():
             if "lora_B" in name:
                 torch.nn.init.normal_(weight, std=0.03)
-        experiment.engine.begin_update()
+        experiment.begin_update()
     return experiment
 
 

@@ -90,6 +90,8 @@ class Monitor:
             "base_model": spec["config"]["base_model"],
             **{key: (result or {}).get(key) for key in RESULT_KEYS},
             "adapter": str(run.adapter) if run.adapter.exists() else None,
+            "model": str(run.trained) if run.trained != run.adapter and run.trained.exists() else None,
+            "kept_step": status.get("kept_step"),
             "warnings": status.get("warnings", []),
             "error": status.get("error"),
         }
@@ -157,7 +159,7 @@ def _why_no_result(run: Run, status: Json) -> str:
         return "This run was scored on the test split only, and those scores are for the user alone."
     if status.get("status") == "completed":
         return "Nothing was measured, because eval_size was 0. Train with eval_size above 0 for a verdict."
-    return "The run ended before its evaluation, so nothing shows whether the model improved."
+    return f"The run ended before its evaluation, so nothing shows whether the model improved. `rl-cli resume {run.id}` goes on."
 
 
 def _mean(metrics: list[Json], key: str) -> float | None:

@@ -19,7 +19,7 @@ def choose_run(runs: list[Run]) -> Run | None:
 
 def needs_test_score(run: Run) -> bool:
     failed = run.status()["status"] == "failed"
-    return not failed and run.adapter.exists() and run.spec()["config"]["eval_size"] > 0
+    return not failed and run.trained.exists() and run.spec()["config"]["eval_size"] > 0
 
 
 def _tasks(run: Run) -> tuple[object, ...]:
@@ -29,4 +29,4 @@ def _tasks(run: Run) -> tuple[object, ...]:
 
 def _progress(run: Run) -> tuple[bool, bool]:
     status = run.status()["status"]
-    return status == "completed", status == "stopped" and run.adapter.exists()
+    return status == "completed", status == "stopped" and run.trained.exists()

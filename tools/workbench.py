@@ -8,7 +8,7 @@ from ..agent.errors import UsageError
 from ..environments.discovery import find_environment, list_environments
 from ..trainer import launch
 from ..trainer.files import Json
-from ..trainer.runs import ACTIVE, Run
+from ..trainer.runs import ACTIVE, Run, find_run
 
 TRANSCRIPTS = 3
 
@@ -80,15 +80,40 @@ class Workbench:
                 raise UsageError(
                     f"Run {run.id} is still using this machine. Call rl_wait or rl_stop_training first."
                 )
-        run = launch.start_training(environment, self._configured["config"], self._split)
-        self.started.append(run)
-        status = run.status()
-        return {key: status[key] for key in ("run_id", "status", "step", "total_steps", "pid")}
+        return self._note_start(launch.start_training(environment, self._configured["config"], self._split))
+
+    def resume(self, run_id: str) -> Json:
+        """Starts a run that has ended again, from its last checkpoint, with the user's settings."""
+        from ..trainer.config import RESUMABLE, build_config  # pydantic is too slow for the quick commands
+
+        run, changes = find_run(run_id), self._user_settings
+        if fixed := [name for name in changes if name not in RESUMABLE]:
+            raise UsageError(
+                f"{fixed[0]} cannot change within a run; only {', '.join(RESUMABLE)} can. "
+                f"To go on with other settings, train with --base-model {run.id}."
+            )
+        config = dict(run.spec()["config"])
+        options = config.pop("options")
+        config |= {"num_epochs": None} if "total_steps" in changes else {}
+        resumed, status = build_config(config | changes), run.status()
+        if resumed.last_step < status["step"] or (
+            status["status"] == "completed" and resumed.last_step == status["step"]
+        ):
+            raise UsageError(
+                f"Run {run.id} has taken all its steps. Give a higher --total-steps to train it further."
+            )
+        launch.resume_training(run, resumed.model_dump() | {"options": options})
+        return self._note_start(run)
 
     def ask_worker(self, job: str, **request: Any) -> Json:
         """Runs a job on the selected environment with the current config."""
         environment = str(self._selected())
         return launch.call(job, environment=environment, config=self._configured["config"], **request)
+
+    def _note_start(self, run: Run) -> Json:
+        self.started.append(run)
+        status = run.status()
+        return {key: status[key] for key in ("run_id", "status", "step", "total_steps", "pid")}
 
     def _selected(self) -> Path:
         if self._environment is None:

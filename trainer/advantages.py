@@ -1,36 +1,83 @@
-"""Turns a group's rewards into the weight that each episode has in the update."""
+"""Turns rewards into the weight that each episode, or each token, has in the update."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from .policy import Played
+import numpy as np
+from torch import Tensor
+
+from .config import Config
+from .played import Played
 from .tokens import Trace
 
+GAE_LAMBDA = 0.95
 
-@dataclass(frozen=True)
+
+@dataclass
 class Example:
     traces: list[Trace]
+    group: int
     advantage: float
+    # Kept from a batch's first update for its later ones, one value for each sampled token.
+    first_log_probs: Tensor | None = None
+    token_advantages: Tensor | None = None
 
     @property
     def num_tokens(self) -> int:
         return sum(len(trace.sampled) for trace in self.traces)
 
 
-def group_advantages(rewards: Sequence[float]) -> list[float]:
-    """Reward less the group's mean. Dividing by the deviation as well would blow up tiny gaps."""
+def make_examples(groups: Sequence[Sequence[Played]], config: Config) -> list[Example]:
+    """Episodes with an error take no part, not even in a baseline."""
+    scored = [[one for one in group if one.reward is not None and one.traces] for group in groups]
+    values = advantages([shaped_rewards(group, config) for group in scored], config.adv_estimator)
+    return [
+        Example(one.traces, index, value)
+        for index, group in enumerate(scored)
+        for one, value in zip(group, values[index], strict=True)
+    ]
+
+
+def is_useful(group: Sequence[Played], config: Config) -> bool:
+    """Only a group whose rewards differ says which replies to prefer."""
+    return len(set(shaped_rewards(group, config))) > 1
+
+
+def shaped_rewards(group: Sequence[Played], config: Config) -> list[float]:
+    """Less the length penalty, which rises in a straight line from its start to the token limit."""
+    start = config.length_penalty_start
+
+    def penalty(one: Played) -> float:
+        share = one.num_tokens / (config.max_tokens * max(one.num_turns, 1))
+        return config.length_penalty * max(0.0, share - start) / (1 - start)
+
+    return [one.reward - penalty(one) for one in group if one.reward is not None]
+
+
+def advantages(groups: Sequence[Sequence[float]], estimator: str) -> list[list[float]]:
+    """Reward less a baseline. Dividing by the deviation as well would blow up tiny gaps.
+
+    The baseline is the group's mean (grpo), the mean of the group's other replies (rloo) or the
+    batch's mean (reinforce; gae starts from this too).
+    """
+    if estimator in ("reinforce", "gae"):
+        centred = iter(_centred([reward for group in groups for reward in group]))
+        return [[next(centred) for _ in group] for group in groups]
+    scales = [len(group) / max(len(group) - 1, 1) if estimator == "rloo" else 1 for group in groups]
+    return [[scale * value for value in _centred(group)] for scale, group in zip(scales, groups, strict=True)]
+
+
+def gae(values: Sequence[float], reward: float, decay: float = GAE_LAMBDA) -> np.ndarray:
+    """Each token's advantage, given the value of the state before it and a reward after the last. No discount."""
+    result = np.diff([*values, reward])
+    for at in reversed(range(len(result) - 1)):
+        result[at] += decay * result[at + 1]
+    return result
+
+
+def _centred(rewards: Sequence[float]) -> list[float]:
     if len(set(rewards)) <= 1:
         return [0.0] * len(rewards)  # exactly, whatever the mean rounds to
     mean = fmean(rewards)
     return [reward - mean for reward in rewards]
-
-
-def make_examples(groups: Sequence[Sequence[Played]]) -> list[Example]:
-    """Episodes with an error take no part, not even in their group's mean."""
-    examples = []
-    for group in groups:
-        scored = [(p.traces, p.episode.reward) for p in group if p.episode.reward is not None and p.traces]
-        advantages = group_advantages([reward for _, reward in scored])
-        examples += [Example(traces, value) for (traces, _), value in zip(scored, advantages, strict=True)]
-    return examples

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from copy import copy
 from functools import cached_property, lru_cache
+from os.path import commonprefix
 from typing import Any
 
 from jinja2 import TemplateError
@@ -40,9 +41,12 @@ _REPLY, _NEXT = "reply7f3a9c", "next7f3a9c"
 class ChatFormat:
     """How one model's chats are written. `eos_token_id` is the generation config's."""
 
-    def __init__(self, tokenizer: Any, eos_token_id: int | list[int] | None) -> None:
+    def __init__(
+        self, tokenizer: Any, eos_token_id: int | list[int] | None, thinking: bool | None = None
+    ) -> None:
+        self._switches = {} if thinking is None else {"enable_thinking": thinking}
         # A shallow copy, so that the template and parser set here are not saved with the caller's.
-        self._tokenizer = tokenizer = copy(tokenizer)
+        self.tokenizer = tokenizer = copy(tokenizer)
         if not tokenizer.chat_template:
             adds_bos = tokenizer.encode("a")[0] == tokenizer.bos_token_id
             tokenizer.chat_template = "{{ bos_token }}" * adds_bos + _PLAIN_TEMPLATE
@@ -57,10 +61,12 @@ class ChatFormat:
         )
 
         configured = eos_token_id if isinstance(eos_token_id, list | tuple) else [eos_token_id]
-        stops = (tokenizer.eos_token_id, *configured, get_chat_template_end_of_turn_token_id(tokenizer))
-        self.stop_ids: frozenset[int] = frozenset(stop for stop in stops if stop is not None)
+        ends = (get_chat_template_end_of_turn_token_id(tokenizer), tokenizer.eos_token_id, *configured)
+        stops = [stop for stop in ends if stop is not None]
+        self.stop_ids: frozenset[int] = frozenset(stops)
         if not self.stop_ids:
             raise UsageError("This model has no end token, so a reply could never end. Choose another model.")
+        self._end_of_turn = stops[0]
         added = tokenizer.added_tokens_decoder
         self._hidden_ids = {
             i for i, token in added.items() if token.special and token.content not in _KEPT_TAGS
@@ -88,15 +94,33 @@ class ChatFormat:
         # Before its stop id stands the rest of the stand-in's tool call, if it has one.
         return ids[end:] if native and added and added[0]["role"] == "tool" else ids
 
+    def reply_ids(self, prompt_ids: list[int], message: Message, tools: Tools) -> list[int]:
+        """The ids that the model would have to sample to say `message`, with the end of its turn."""
+        text = _with_plain_tools(message)["content"]
+        if message.get("tool_calls") and tools and self._has_native_tools:
+            question = {"role": "user", "content": "Hello"}
+            start, whole = (
+                self._render(chat, tools, native=True) for chat in ([question], [question, message])
+            )
+            text = whole[len(commonprefix([start, whole])) :]  # noqa: RUF071
+        if self._opens_thought(prompt_ids):
+            text = text.removeprefix("<think>").lstrip() if "</think>" in text else f"</think>\n\n{text}"
+        ids = [*self._encode(text), self._end_of_turn]
+        return ids[: next(at for at, token in enumerate(ids) if token in self.stop_ids) + 1]
+
+    @property
+    def can_switch_thinking(self) -> bool:
+        return "enable_thinking" in str(self.tokenizer.chat_template)
+
     def parse(self, prompt_ids: list[int], reply_ids: list[int], tools: Tools) -> tuple[str, list[Call]]:
         """A reply's text, with its thinking, and its tool calls. A malformed call has the name ""."""
         body = reply_ids[:-1] if reply_ids and reply_ids[-1] in self.stop_ids else reply_ids
         text = self._decode([token for token in body if token not in self._hidden_ids])
-        if self._decode(prompt_ids[-8:]).rstrip().endswith("<think>"):
+        if self._opens_thought(prompt_ids):
             text = "<think>" + text
         native = bool(tools) and self._has_native_tools
         if self._thinks_without_tags:
-            parsed = parse_response(self._tokenizer, reply_ids, prompt_ids, tools or None)
+            parsed = parse_response(self.tokenizer, reply_ids, prompt_ids, tools or None)
             inner = next((parsed[name] for name in _THOUGHT_FIELDS if parsed.get(name)), None)
             text = (f"<think>{inner}</think>" if inner else "") + parsed["content"]
         thought, close, said = text.rpartition("</think>")
@@ -108,12 +132,15 @@ class ChatFormat:
             said, calls = _PLAIN_CALL.sub("", said), [_read_call(c) for c in _PLAIN_CALL.findall(said)]
         return thought + close + said, calls
 
+    def _opens_thought(self, prompt_ids: list[int]) -> bool:
+        return self._decode(prompt_ids[-8:]).rstrip().endswith("<think>")
+
     def _native_calls(
         self, prompt_ids: list[int], reply_ids: list[int], tools: Tools, said: str
     ) -> tuple[str, list[Call]]:
         # TRL lets some odd shapes of call through as these errors.
         with suppress(AttributeError, KeyError, RecursionError):
-            parsed = parse_response(self._tokenizer, reply_ids, prompt_ids, tools)
+            parsed = parse_response(self.tokenizer, reply_ids, prompt_ids, tools)
             if calls := [call.get("function", call) for call in parsed.get("tool_calls") or []]:
                 return parsed["content"], [_checked_call(call) for call in calls]
         # TRL returns a call that it cannot read as ordinary text.
@@ -134,7 +161,7 @@ class ChatFormat:
         ]
         try:
             return (
-                supports_tool_calling(self._tokenizer)
+                supports_tool_calling(self.tokenizer)
                 and _NEXT in self._render([{"role": "user", "content": "Hello"}], tools, native=True)
                 and not self.stop_ids.isdisjoint(self._gap({"role": "tool", "name": "f"}, tools, native=True))
             )
@@ -145,7 +172,7 @@ class ChatFormat:
     def _has_system_role(self) -> bool:
         messages = [{"role": "system", "content": _NEXT}, {"role": "user", "content": "Hello"}]
         try:
-            return _NEXT in self._tokenizer.apply_chat_template(messages, tokenize=False)
+            return _NEXT in self.tokenizer.apply_chat_template(messages, tokenize=False)
         except TemplateError:
             return False
 
@@ -177,11 +204,12 @@ class ChatFormat:
             at = int(messages[0]["role"] == "system")
             messages = [*messages[:at], note, *messages[at:]]
         try:
-            return self._tokenizer.apply_chat_template(
+            return self.tokenizer.apply_chat_template(
                 self._adapt(messages, native),
                 tools=tools if native else None,
                 add_generation_prompt=True,
                 tokenize=False,
+                **self._switches,
             )
         except TemplateError as error:
             roles = ", ".join(message["role"] for message in messages)
@@ -207,10 +235,10 @@ class ChatFormat:
 
     def _encode(self, text: str) -> list[int]:
         # The template has already written any BOS.
-        return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+        return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def _decode(self, ids: list[int]) -> str:
-        return self._tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False)
+        return self.tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False)
 
 
 def _with_plain_tools(message: Message) -> Message:

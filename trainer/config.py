@@ -1,15 +1,39 @@
 """The one schema for a run's settings."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from ..agent.errors import UsageError
 
 GPU_MODEL = "Qwen/Qwen2.5-0.5B-Instruct"
 CPU_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+LossFn = Literal[
+    "dapo", "grpo", "dr_grpo", "bnpo", "gspo", "cispo", "sapo", "luspo", "vespo", "ppo", "importance_sampling"
+]
+# What may be changed when a run is resumed.
+RESUMABLE = ("total_steps", "timeout", "token_budget", "compile", "save_every", "save_minutes")
+
+
+def seconds_in(duration: str) -> float:
+    number = r"(?:(\d+(?:\.\d+)?) ?{} ?)?"
+    match = re.fullmatch("".join(map(number.format, "dhms")), duration.strip().lower())
+    units = zip(match.groups(), (86400, 3600, 60, 1), strict=True) if match else ()
+    if seconds := sum(float(count) * unit for count, unit in units if count):
+        return seconds
+    raise ValueError("write a time with its units, such as 90s, 45m or 1h30m")
 
 
 class Config(BaseModel):
@@ -20,31 +44,76 @@ class Config(BaseModel):
         min_length=1,
         description=f"Hub name or folder of the model to train; {GPU_MODEL} on a GPU, {CPU_MODEL} on a CPU",
     )
+    adapter: str | None = Field(None, min_length=1, description="Folder of a LoRA adapter to go on from")
     data: str | None = Field(None, min_length=1, description="File or folder for environments that read one")
-    total_steps: int = Field(100, ge=1, le=10_000_000, description="Optimiser steps")
+
+    method: Literal["rl", "sft"] = Field("rl", description="sft trains only on the tasks' worked solutions")
+    warm_start_steps: int = Field(0, ge=0, le=10_000_000, description="Supervised steps before RL")
+    total_steps: int = Field(100, ge=1, le=10_000_000, description="Batches to train on")
+    num_epochs: float | None = Field(
+        None, gt=0, le=1000, description="Passes over the tasks, in place of total_steps"
+    )
     batch_size: int = Field(8, ge=1, le=4096, description="Prompts a step")
     group_size: int = Field(8, ge=2, le=1024, description="Replies sampled for each prompt")
-    learning_rate: float = Field(5e-5, gt=0, le=0.1, description="AdamW's learning rate")
+    learning_rate: float = Field(
+        5e-5, gt=0, le=0.1, description="AdamW's rate; the default is divided by 20 for full"
+    )
+    finetune: Literal["lora", "qlora", "full"] = Field(
+        "lora", description="Which weights are trained, and on what"
+    )
     lora_rank: int = Field(16, ge=1, le=1024, description="Rank of the adapter on every linear layer")
+    lora_alpha: float = Field(32, gt=0, le=4096, description="The adapter is scaled by alpha / rank")
+    seed: int = Field(0, ge=0, lt=2**32, description="Seed of task order, sampling and the adapter")
+
     max_tokens: int = Field(256, ge=1, le=131_072, description="Token limit of one reply")
     max_turns: int = Field(8, ge=1, le=1000, description="Limit on the model's turns in one episode")
     temperature: float = Field(1.0, ge=0.01, le=10, description="Sampling temperature in training")
+    thinking: bool | None = Field(None, description="Turns thinking on or off, in models that can")
+
+    loss_fn: LossFn = Field("dapo", description="The policy loss")
+    adv_estimator: Literal["grpo", "rloo", "reinforce", "gae"] = Field(
+        "grpo", description="How rewards become advantages"
+    )
     kl_penalty_coef: float = Field(0.0, ge=0, le=100, description="Weight of the KL term to the base model")
-    loss_fn: Literal["dapo", "grpo", "dr_grpo", "bnpo"] = Field("dapo", description="TRL's loss type")
-    adv_estimator: Literal["grpo"] = Field("grpo", description="How rewards become advantages")
-    seed: int = Field(0, ge=0, lt=2**32, description="Seed of task order, sampling and the adapter")
-    save_every: int = Field(50, ge=0, description="Steps between checkpoints; 0 saves only at the end")
-    eval_every: int = Field(0, ge=0, description="Steps between scores on validation; 0 for none")
+    updates_per_batch: int = Field(1, ge=1, le=64, description="Optimiser steps on each batch of episodes")
+    refill_rounds: int = Field(
+        0, ge=0, le=64, description="Times that tied groups are replaced with fresh prompts"
+    )
+    length_penalty: float = Field(
+        0.0, ge=0, le=1000, description="Reward lost by a reply that reaches max_tokens"
+    )
+    length_penalty_start: float = Field(
+        0.5, ge=0, lt=1, description="Share of max_tokens at which that penalty begins"
+    )
+
     eval_size: int = Field(256, ge=0, description="Held-out tasks to score; 0 skips evaluation")
+    eval_every: int = Field(
+        0, ge=0, description="Steps between scores on validation, of which the best is kept"
+    )
+    patience: int = Field(0, ge=0, description="Stop after this many validations without a new best; 0 never")
+    save_every: int = Field(50, ge=0, description="Steps between checkpoints; 0 for none")
+    save_minutes: float = Field(10, gt=0, description="Most minutes between checkpoints")
+    timeout: str | None = Field(None, description="Stop with a checkpoint after this long, such as 1h30m")
     preflight: bool = Field(True, description="Check that the run can learn before it starts")
+
     device: Literal["auto", "cuda", "mps", "cpu"] = Field("auto", description="Where to train")
-    precision: Literal["auto", "bf16", "fp32"] = Field("auto", description="Type of the frozen weights")
+    precision: Literal["auto", "bf16", "fp32"] = Field("auto", description="Type in which the model computes")
     token_budget: int | None = Field(
         None, ge=16, description="Tokens in one backward pass; set from free memory by default"
     )
     compile: bool | None = Field(
         None, description="Compile the model's layers; by default when the run is long enough to gain"
     )
+    rollout_engine: Literal["builtin", "vllm"] = Field("builtin", description="What samples the replies")
+    num_processes: int = Field(1, ge=1, le=1024, description="Processes on all machines, one for each GPU")
+    shard: bool = Field(False, description="Divide the base model's weights between the processes (FSDP)")
+    num_machines: int = Field(1, ge=1, le=1024, description="Machines, each of which runs the same command")
+    machine_rank: int = Field(0, ge=0, description="This machine's number, from 0")
+    main_process_ip: str = Field("127.0.0.1", min_length=1, description="Address of machine 0")
+    main_process_port: int | None = Field(
+        None, ge=1, le=65535, description="Its port; a free one on a single machine"
+    )
+
     options: dict[str, Any] = Field(default_factory=dict, description="The environment's own options")
 
     @field_validator("*", mode="before")
@@ -54,6 +123,42 @@ class Config(BaseModel):
         if isinstance(value, bool) and info.field_name not in SWITCHES:
             raise ValueError("it needs a value")
         return value
+
+    @field_validator("timeout", mode="before")
+    @classmethod
+    def _is_a_duration(cls, value: Any) -> Any:
+        if value is not None:
+            seconds_in(str(value))
+        return value
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        several = self.num_processes > 1
+        conflicts = {
+            "patience needs eval_every, the steps between validations": self.patience and not self.eval_every,
+            "method sft is all supervised, so leave out warm_start_steps": self.method == "sft"
+            and self.warm_start_steps,
+            "num_processes counts all machines, so it must be a multiple of num_machines": self.num_processes
+            % self.num_machines,
+            "machine_rank must be below num_machines": self.machine_rank >= self.num_machines,
+            "several machines need main_process_ip and main_process_port": self.num_machines > 1
+            and not self.main_process_port,
+            "shard needs num_processes above 1, and finetune lora": self.shard
+            and (not several or self.finetune != "lora"),
+            "rollout_engine vllm works with neither shard nor qlora": self.rollout_engine == "vllm"
+            and (self.shard or self.finetune == "qlora"),
+        }
+        if found := [message for message, holds in conflicts.items() if holds]:
+            raise ValueError("; ".join(found))
+        return self
+
+    @property
+    def supervised_steps(self) -> int:
+        return self.total_steps if self.method == "sft" else self.warm_start_steps
+
+    @property
+    def last_step(self) -> int:
+        return self.warm_start_steps + self.total_steps
 
 
 SWITCHES = frozenset(
@@ -76,8 +181,12 @@ def build_config(settings: Mapping[str, Any], option_names: Iterable[str] = ()) 
         return Config(**fields, options=options)
     except ValidationError as error:
         problems = [
-            f"{problem['loc'][0]} cannot be {problem['input']!r}: "
-            f"{problem['msg'].removeprefix('Value error, ').replace('Input should', 'it should')}."
+            (
+                f"{problem['loc'][0]} cannot be {problem['input']!r}: "
+                if problem["loc"]
+                else "These settings conflict: "
+            )
+            + f"{problem['msg'].removeprefix('Value error, ').replace('Input should', 'it should')}."
             for problem in error.errors()
         ]
         raise UsageError(" ".join(problems)) from None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
@@ -12,21 +12,35 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from .tokens import Request, Sample, Trace
 
 
+class Scores(NamedTuple):
+    """Of each sampled token, in order."""
+
+    log_probs: Tensor
+    states: Tensor  # the last hidden state from which it was predicted, without gradient
+
+
 class Engine(Protocol):
     """With `trained` false, each method runs the base model without the adapter."""
 
     shares_prefixes: bool
     token_budget: int
+    cache_slots: int
 
     def sample(
         self, requests: Sequence[Request], temperature: float, trained: bool = True
     ) -> list[Sample]: ...
 
-    def log_probs(self, traces: Sequence[Trace], temperature: float, trained: bool = True) -> Tensor:
-        """Of every sampled token, in order, from one differentiable pass."""
+    def score(self, traces: Sequence[Trace], temperature: float, trained: bool = True) -> Scores:
+        """One differentiable pass."""
+
+    def begin_episodes(self) -> None:
+        """Forgets cached prefixes, so that not even the rounding of a batch depends on what came before it."""
 
     def begin_update(self) -> None:
         """The adapter is about to change, so whatever was kept for sampling is stale."""
+
+    def release(self) -> None:
+        """Frees the memory kept for sampling."""
 
 
 def decoder_layers(model: nn.Module) -> list[nn.Module]:

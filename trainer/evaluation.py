@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..environments.episode import Episode
 from .experiment import Experiment
-from .files import Json, append_lines, write_json
+from .files import Json
+from .played import Played
 from .runs import Run
 from .stopping import StopSwitch
 from .summary import prompt_of, summarise, transcript
@@ -14,24 +14,27 @@ SAMPLES = 3
 
 
 def record_evaluation(
-    run: Run, experiment: Experiment, switch: StopSwitch, split: str, step: int
-) -> list[Episode]:
-    """Step 0 is the base model."""
+    run: Run, experiment: Experiment, switch: StopSwitch, split: str, step: int, record: bool = True
+) -> list[Played]:
+    """Scores the model as it is now. Step 0 is the baseline."""
     with switch.interruptible():
-        episodes = experiment.evaluate(split, trained=step > 0)
-    place = {"step": step, "split": split}
-    append_lines(run.path / "evals.jsonl", [place | {"tasks": len(episodes)} | summarise(episodes)])
-    append_lines(run.path / "episodes.jsonl", (place | transcript(episode) for episode in episodes))
+        episodes = experiment.evaluate(split)
+    if record:
+        place = {"step": step, "split": split}
+        run.append("episodes.jsonl", (place | transcript(episode) for episode in episodes))
+        run.append("evals.jsonl", [place | {"tasks": len(episodes)} | summarise(episodes)])
     return episodes
 
 
-def write_result(
-    run: Run, split: str, step: int, before: Sequence[Episode], after: Sequence[Episode]
-) -> None:
-    baseline, final = summarise(before), summarise(after)
-    metric = "reward" if baseline["accuracy"] is None else "accuracy"
+def metric_of(figures: Json) -> str:
+    return "reward" if figures["accuracy"] is None else "accuracy"
 
-    def score(episode: Episode) -> float | None:
+
+def write_result(run: Run, split: str, step: int, before: Sequence[Played], after: Sequence[Played]) -> None:
+    baseline, final = summarise(before), summarise(after)
+    metric = metric_of(baseline)
+
+    def score(episode: Played) -> float | None:
         return episode.reward if metric == "reward" or episode.reward is None else episode.rewards["correct"]
 
     result = {
@@ -49,10 +52,10 @@ def write_result(
     earlier = run.result()
     if earlier and earlier["split"] != split:
         result[earlier["split"]] = earlier
-    write_json(run.path / "result.json", result)
+    run.write("result.json", result)
 
 
-def _sample(before: Episode, after: Episode) -> Json:
+def _sample(before: Played, after: Played) -> Json:
     return {
         "prompt": prompt_of(before),
         "before": before.reply,

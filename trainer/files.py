@@ -9,6 +9,11 @@ from typing import Any
 Json = dict[str, Any]
 
 
+def state_folder() -> Path:
+    """For what belongs to the user and not to one working folder."""
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "rl-cli"
+
+
 def read_json(path: Path) -> Json | None:
     try:
         value: Json = json.loads(path.read_bytes())

@@ -1,24 +1,27 @@
 """The general path: `generate` and a plain padded forward pass, which are right for any causal model."""
 
 from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
 
+from . import cluster
 from .draw import draw, random_numbers
-from .engine import decoder_layers, recomputing
+from .engine import Scores, decoder_layers, recomputing
+from .models import Learner
 from .tokens import Request, Sample, Trace
 
 
 class GeneralEngine:
     shares_prefixes = False
 
-    def __init__(self, model: Any, stop_ids: Collection[int], token_budget: int, cache_slots: int) -> None:
-        self.model = model
+    def __init__(
+        self, learner: Learner, stop_ids: Collection[int], token_budget: int, cache_slots: int
+    ) -> None:
+        self.learner = learner
+        self.device = learner.hardware.device
         self.stop_ids = sorted(stop_ids)
         self.token_budget = token_budget
         self.cache_slots = cache_slots
@@ -31,25 +34,39 @@ class GeneralEngine:
             while waiting:
                 count = max(1, self.cache_slots // (len(requests[waiting[0]].ids) + limit))
                 batch, waiting = waiting[:count], waiting[count:]
-                with self._adapter(trained):
-                    samples |= zip(
-                        batch, self._generate([requests[i] for i in batch], temperature), strict=True
-                    )
+                if self.learner.sharded:
+                    cluster.anyone(True)
+                replies = self._generate([requests[index] for index in batch], temperature, trained)
+                samples |= zip(batch, replies, strict=True)
         return [samples[index] for index in range(len(requests))]
 
-    def log_probs(self, traces: Sequence[Trace], temperature: float, trained: bool = True) -> Tensor:
+    def keep_step(self) -> None:
+        """Every pass of a sharded model needs every process, so one that has finished samples for nothing."""
+        while cluster.anyone(False):
+            self._generate([Request(self.stop_ids[:1], 1, 0, 1)], 0, trained=True)
+
+    def score(self, traces: Sequence[Trace], temperature: float, trained: bool = True) -> Scores:
         ids, mask = self._pad([trace.inputs for trace in traces], "right")
-        layers = decoder_layers(self.model) if ids.numel() > self.token_budget else []
-        with self._adapter(trained), recomputing(layers):
-            logits = self.model(input_ids=ids, attention_mask=mask, use_cache=False).logits
         picks = [(row, at - 1, trace.ids[at]) for row, trace in enumerate(traces) for at in trace.sampled]
         rows, columns, tokens = torch.tensor(picks, device=ids.device).T
-        return (logits[rows, columns].float() / temperature).log_softmax(-1).gather(1, tokens[:, None])[:, 0]  # type: ignore[no-any-return]
+        states = []
+        with self.learner.running(trained) as model:
+            head = model.get_output_embeddings()
+            layers = decoder_layers(model) if ids.numel() > self.token_budget else []
+            with (
+                recomputing(layers),
+                head.register_forward_pre_hook(lambda _, inputs: states.append(inputs[0])),
+            ):
+                logits = model(input_ids=ids, attention_mask=mask, use_cache=False).logits
+        log_probs = (logits[rows, columns].float() / temperature).log_softmax(-1).gather(1, tokens[:, None])
+        return Scores(log_probs[:, 0], states[0].detach()[rows, columns])
 
     def begin_update(self) -> None:
         """Nothing is kept between calls."""
 
-    def _generate(self, requests: Sequence[Request], temperature: float) -> list[Sample]:
+    begin_episodes = release = begin_update
+
+    def _generate(self, requests: Sequence[Request], temperature: float, trained: bool) -> list[Sample]:
         ids, mask = self._pad([request.ids for request in requests], "left")
         uniform = torch.from_numpy(random_numbers(requests)).to(ids.device)
         rows = torch.arange(len(requests), device=ids.device)
@@ -69,9 +86,14 @@ class GeneralEngine:
             pad_token_id=self.stop_ids[0],
             disable_compile=True,
         )
-        output = self.model.generate(
-            input_ids=ids, attention_mask=mask, generation_config=config, logits_processor=[choose]
-        )
+        with self.learner.running(trained) as model:
+            output = model.generate(
+                input_ids=ids,
+                attention_mask=mask,
+                generation_config=config,
+                logits_processor=[choose],
+                synced_gpus=self.learner.sharded,
+            )
         samples = []
         for reply, values in zip(
             output[:, ids.shape[1] :].tolist(), torch.stack(log_probs, 1).tolist(), strict=True
@@ -81,8 +103,5 @@ class GeneralEngine:
         return samples
 
     def _pad(self, rows: list[list[int]], side: str) -> tuple[Tensor, Tensor]:
-        ids = pad_sequence([torch.tensor(row) for row in rows], True, -1, side).to(self.model.device)
+        ids = pad_sequence([torch.tensor(row) for row in rows], True, -1, side).to(self.device)
         return ids.clamp(min=0), (ids >= 0).long()
-
-    def _adapter(self, trained: bool) -> AbstractContextManager[Any]:
-        return nullcontext() if trained else self.model.disable_adapter()

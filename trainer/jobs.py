@@ -10,9 +10,12 @@ from ..environments.rows import read_rows
 from ..environments.splits import Splits, load_splits
 from .config import Config, build_config
 from .files import Json
+from .played import Played
+from .runs import named_run
 from .summary import score_of
 
 SPLITS = ("train", "validation", "test")
+FULL_RATE_DIVISOR = 20  # default learning rates are meant for LoRA
 
 
 def configure(environment: str, settings: Json) -> Json:
@@ -22,11 +25,21 @@ def configure(environment: str, settings: Json) -> Json:
         build_config(loaded.defaults, loaded.options)
     except UsageError as error:
         raise UsageError(f"In DEFAULTS of {environment}: {error}") from None
-    config = build_config(loaded.defaults | settings, loaded.options)
+    settings = _from_run(settings)
+    defaults = {
+        name: value
+        for name, value in loaded.defaults.items()
+        if name != "num_epochs" or "total_steps" not in settings
+    }
+    if settings.get("method") == "sft":
+        defaults.pop("warm_start_steps", None)
+    config = build_config(defaults | settings, loaded.options)
+    if config.finetune == "full" and "learning_rate" not in settings and "finetune" not in defaults:
+        config = config.model_copy(update={"learning_rate": config.learning_rate / FULL_RATE_DIVISOR})
     options = loaded.check_options(_options(config))
     options.pop("data", None)
     # A run must find its folders again from anywhere.
-    paths = {name: getattr(config, name) for name in ("base_model", "data")}
+    paths = {name: getattr(config, name) for name in ("base_model", "adapter", "data")}
     found = {
         name: str(path.absolute())
         for name, text in paths.items()
@@ -52,13 +65,28 @@ def score(environment: str, file: str) -> Json:
             raise UsageError(f'{file}, row {number}: it needs "response", the text of the reply to score.')
 
     async def score_rows() -> list[Json]:
-        return [score_of(await score_response(loaded, row, row.pop("response"))) for row in rows]
+        return [
+            score_of(Played.of(await score_response(loaded, row, row.pop("response")), [])) for row in rows
+        ]
 
     return {"scores": asyncio.run(score_rows())}
 
 
 def splits_of(environment: Environment, config: Config) -> Splits:
     return load_splits(environment, _options(config))
+
+
+def _from_run(settings: Json) -> Json:
+    """Where base_model names a run, the settings that go on from its weights."""
+    name = settings.get("base_model")
+    run = named_run(name) if name and isinstance(name, str) else None
+    if run is None:
+        return settings
+    earlier = run.require_trained().spec()["config"]
+    if earlier["finetune"] == "full":
+        return settings | {"base_model": str(run.trained)}
+    inherited = {name: earlier[name] for name in ("base_model", "lora_rank", "lora_alpha")}
+    return {"finetune": earlier["finetune"]} | settings | inherited | {"adapter": str(run.trained)}
 
 
 def _options(config: Config) -> Json:

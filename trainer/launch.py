@@ -7,6 +7,9 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import IO, Any
 
@@ -38,18 +41,35 @@ def call(job: str, **request: Any) -> Json:
         try:
             code = process.wait()
         except BaseException:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            _kill(process)
             raise
         answer = read_json(folder / "answer.json")
         if answer is None:
-            output = (folder / "log.txt").read_text(errors="replace")[-2000:]
-            cause = "was killed, most often for lack of memory" if code < 0 else f"exited with code {code}"
-            raise Failure(f"The worker {cause}. Its last output:\n{output}")
-    if "error" in answer:
-        raise (UsageError if answer["exit_code"] == UsageError.exit_code else Failure)(answer["error"])
-    value: Json = answer["value"]
-    return value
+            raise _died(code, (folder / "log.txt").read_text(errors="replace"))
+    return _value(answer)
+
+
+@contextmanager
+def talk(job: str, **request: Any) -> Iterator[Callable[[Json], Json]]:
+    """Keeps a worker for a job that answers one message after another."""
+    with tempfile.TemporaryFile("w+") as log:
+        ours, theirs = Pipe()
+        process = _spawn(["talk", str(theirs.fileno())], log, theirs.fileno())
+        theirs.close()
+
+        def ask(message: Json) -> Json:
+            try:
+                ours.send(message)
+                return _value(ours.recv())
+            except (EOFError, OSError):
+                log.seek(0)
+                raise _died(process.wait(), log.read()) from None
+
+        try:
+            ask({"job": job, "arguments": request})
+            yield ask
+        finally:
+            _kill(process)
 
 
 def start_training(environment: Path, config: Json, split: str) -> Run:
@@ -59,11 +79,18 @@ def start_training(environment: Path, config: Json, split: str) -> Run:
     return run
 
 
+def resume_training(run: Run, config: Json) -> None:
+    """Starts the trainer again, from the run's last checkpoint."""
+    lock = run.lock()
+    run.update_spec(config=config)
+    (run.path / "result.json").unlink(missing_ok=True)
+    run.update_status(status="pending", phase="starting", pid=os.getpid(), error=None, exit_code=None)
+    _detach("train", run, lock)
+
+
 def start_test_scoring(run: Run) -> None:
     """Scores a run that has ended, and its base model, on the test split. Follow it by its status."""
-    if not run.adapter.exists():
-        raise Failure(f"Run {run.id} saved no adapter, so there is nothing to score.")
-    lock = run.lock()
+    lock = run.require_trained().lock()
     ended_as = run.status()["status"]
     run.update_status(status="pending", phase="starting", pid=os.getpid())
     _detach("score_test", run, lock, ended_as)
@@ -73,23 +100,43 @@ def _detach(job: str, run: Run, lock: IO[str], *arguments: str) -> None:
     # The child inherits the lock, so the run is alive from its first moment. It writes nothing until
     # its standard input closes, which keeps the status to one writer at a time.
     with lock, run.log.open("a") as log:
-        process = _spawn([job, str(run.path), str(lock.fileno()), *arguments], log, lock)
+        process = _spawn([job, str(run.path), str(lock.fileno()), *arguments], log, lock.fileno())
         run.update_status(pid=process.pid)
     assert process.stdin
     process.stdin.close()
     threading.Thread(target=process.wait, daemon=True).start()  # leaves no zombie in a long conversation
 
 
-def _spawn(arguments: list[str], log: IO[str], lock: IO[str] | None = None) -> subprocess.Popen[bytes]:
-    entry = str(sys.modules["rl_cli"].__file__)
+def _value(answer: Json) -> Json:
+    if "error" in answer:
+        raise (UsageError if answer["exit_code"] == UsageError.exit_code else Failure)(answer["error"])
+    value: Json = answer["value"]
+    return value
+
+
+def _died(code: int, output: str) -> Failure:
+    cause = "was killed, most often for lack of memory" if code < 0 else f"exited with code {code}"
+    return Failure(f"The worker {cause}. Its last output:\n{output[-2000:]}")
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with process, suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def worker_command(*arguments: str) -> list[str]:
+    return [sys.executable, "-P", "-u", "-c", BOOTSTRAP, str(sys.modules["rl_cli"].__file__), *arguments]
+
+
+def _spawn(arguments: list[str], log: IO[str], inherited: int | None = None) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-P", "-u", "-c", BOOTSTRAP, entry, *arguments],
-        stdin=subprocess.PIPE if lock else subprocess.DEVNULL,
+        worker_command(*arguments),
+        stdin=subprocess.PIPE if inherited else subprocess.DEVNULL,
         stdout=log,
         stderr=log,
         env=_worker_environment(),
         start_new_session=True,
-        pass_fds=[lock.fileno()] if lock else [],
+        pass_fds=[inherited] if inherited else [],
     )
 
 

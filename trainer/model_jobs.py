@@ -2,40 +2,36 @@
 
 from pathlib import Path
 
-from ..agent.errors import UsageError
 from ..environments.environment import load_environment
 from .config import Config
 from .experiment import Experiment
+from .export import export_run
 from .files import Json
 from .hardware import choose_hardware
 from .jobs import splits_of
 from .models import check_access
 from .preflight import preflight as run_preflight
-from .runs import named_run
+from .runs import find_run
 from .summary import first_error, prompt_of, summarise
+from .talking import Talker
+
+ONE_PROCESS = {"num_processes": 1, "num_machines": 1, "machine_rank": 0, "shard": False}
 
 
 def preflight(environment: str, config: Json) -> Json:
-    experiment = _experiment(environment, Config(**config), None)
-    report = run_preflight(experiment)
-    report["findings"] += [
-        {"severity": "warning", "message": text, "remedy": ""} for text in experiment.notices()
-    ]
+    notes: list[str] = []
+    report = run_preflight(_experiment(environment, config, notes))
+    report["findings"] += [{"severity": "warning", "message": note, "remedy": ""} for note in notes]
     return report
 
 
 def evaluate(environment: str, config: Json, split: str) -> Json:
-    """The base model may be a run, whose adapter is then scored."""
-    name, adapter = config["base_model"], None
-    if run := name and named_run(name):
-        if not run.adapter.exists():
-            raise UsageError(f"Run {run.id} has no adapter yet. Wait for it to end, or stop it.")
-        name, adapter = run.id, run.adapter
-        config = config | {"base_model": run.spec()["config"]["base_model"]}
-    experiment = _experiment(environment, Config(**config), adapter)
-    episodes = experiment.evaluate(split, trained=adapter is not None)
+    notes: list[str] = []
+    experiment = _experiment(environment, config, notes)
+    episodes = experiment.evaluate(split)
     return {
-        "base_model": name or experiment.base_model,
+        "base_model": config["adapter"] or experiment.learner.name,
+        "warnings": notes,
         "split": split,
         "tasks": len(episodes),
         **summarise(episodes),
@@ -59,6 +55,14 @@ def model_access(name: str) -> Json:
     return {"detail": f"{name} is a {check_access(name)} model and can be loaded"}
 
 
-def _experiment(environment: str, config: Config, adapter: Path | None) -> Experiment:
-    loaded = load_environment(Path(environment))
-    return Experiment(loaded, splits_of(loaded, config), config, adapter)
+def export(run: str, folder: str) -> Json:
+    return export_run(find_run(run).require_trained(), Path(folder).expanduser().absolute())
+
+
+def chat(run: str, max_tokens: int) -> Talker:
+    return Talker(find_run(run).require_trained(), max_tokens)
+
+
+def _experiment(environment: str, settings: Json, notes: list[str]) -> Experiment:
+    loaded, config = load_environment(Path(environment)), Config.model_validate(settings | ONE_PROCESS)
+    return Experiment(loaded, splits_of(loaded, config), config, notes.append)

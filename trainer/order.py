@@ -8,12 +8,12 @@ import numpy as np
 from ..environments.splits import Task
 
 
-def batch_at(tasks: Sequence[Task], seed: int, index: int, size: int) -> list[Task]:
+def batch_at(tasks: Sequence[Task], seed: str, index: int, size: int) -> list[Task]:
     """One batch of an endless stream that shuffles the tasks anew for each pass."""
     places = (divmod(place, len(tasks)) for place in range(index * size, (index + 1) * size))
     return [tasks[_shuffled(len(tasks), seed, epoch)[place]] for epoch, place in places]
 
 
 @lru_cache(maxsize=2)
-def _shuffled(size: int, seed: int, epoch: int) -> np.ndarray:
-    return np.random.default_rng([seed, epoch]).permutation(size)
+def _shuffled(size: int, seed: str, epoch: int) -> np.ndarray:
+    return np.random.default_rng([epoch, *seed.encode()]).permutation(size)

@@ -1,6 +1,7 @@
 """Cuts a step's episodes into passes that fit the token budget and repeat as few tokens as possible."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from .fast.tree import common_length
 from .tokens import Trace
@@ -14,11 +15,11 @@ RECOMPUTED_COST = 1.4
 
 def make_packs(episodes: Sequence[Sequence[Trace]], budget: int, shares_prefixes: bool) -> list[list[int]]:
     """Indices of episodes, one list a pass. An episode is never divided."""
-    inputs = [[trace.inputs for trace in traces] for traces in episodes]
-    order = sorted(range(len(inputs)), key=inputs.__getitem__)  # those that share a prefix become neighbours
-    inputs = [inputs[index] for index in order]
+    given = [[trace.inputs for trace in traces] for traces in episodes]
+    order = sorted(range(len(given)), key=given.__getitem__)  # those that share a prefix become neighbours
+    inputs = [given[index] for index in order]
     lengths = [sum(map(len, chats)) for chats in inputs]
-    shared = [common_length(a[0], b[0]) for a, b in zip(inputs, [*inputs[1:], [[]]], strict=False)]
+    shared = [common_length(a[0], b[0]) for a, b in pairwise(inputs)]
 
     # cheapest[end] is the cost of the best packing of the first `end` episodes, and where its last pack starts.
     cheapest = [(0.0, 0)]

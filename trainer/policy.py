@@ -2,15 +2,17 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from ..environments.environment import Environment
-from ..environments.episode import ContextFull, Episode, Message, Turn
+from ..environments.episode import ContextFull, Message, Turn
 from ..environments.rollout import rollout
 from ..environments.splits import Task
 from .chat_format import ChatFormat, Tools
 from .config import Config
+from .played import Played
+from .solutions import follow_solution, replies_in
 from .tokens import Request, Sample, Trace
 
 # How long replies wait for episodes that are busy with a tool or a reward, in seconds.
@@ -18,12 +20,6 @@ PATIENCE = 0.05
 
 # (requests, whether they are for the policy and not its partner) -> samples
 Sampling = Callable[[list[Request], bool], list[Sample]]
-
-
-@dataclass(frozen=True)
-class Played:
-    episode: Episode
-    traces: list[Trace]  # of the policy's chats
 
 
 class Policy:
@@ -36,15 +32,27 @@ class Policy:
         self.context = context
         self.loop = asyncio.new_event_loop()  # one for the whole run: environments may keep clients on it
 
-    def play(self, tasks: Sequence[Task], sampling: Sampling, seed: str) -> list[Played]:
-        return self.loop.run_until_complete(self._play(tasks, sampling, seed))
-
-    async def _play(self, tasks: Sequence[Task], sampling: Sampling, seed: str) -> list[Played]:
+    def play(self, tasks: Mapping[str, Task], sampling: Sampling) -> list[Played]:
+        """One episode for each task. Its name in `tasks` seeds its draws."""
         queue = _Queue(len(tasks))
-        players = [_Player(self, queue, f"{seed}/{index:07}") for index in range(len(tasks))]
+        players = [_Player(self, queue, name, task) for name, task in tasks.items()]
+        return self.loop.run_until_complete(self._play(self.environment, players, queue, sampling))
+
+    def demonstrate(self, tasks: Sequence[Task], sampling: Sampling) -> list[Played]:
+        """Episodes in which the policy says each task's worked solution. Tools and partners really run."""
+        queue = _Queue(len(tasks))
+        players = [
+            _Player(self, queue, str(i), task, script=replies_in(task)) for i, task in enumerate(tasks)
+        ]
+        unscored = replace(self.environment, rewards=[], play=self.environment.play or follow_solution)
+        return self.loop.run_until_complete(self._play(unscored, players, queue, sampling))
+
+    async def _play(
+        self, environment: Environment, players: list["_Player"], queue: "_Queue", sampling: Sampling
+    ) -> list[Played]:
         running = [
-            asyncio.create_task(rollout(self.environment, task, player, self.config.max_turns))
-            for task, player in zip(tasks, players, strict=True)
+            asyncio.create_task(rollout(environment, p.task, p, len(p.script or ()) or self.config.max_turns))
+            for p in players
         ]
         for episode in running:
             episode.add_done_callback(queue.leave)
@@ -56,7 +64,7 @@ class Policy:
                 episode.cancel()
             await asyncio.gather(*running, return_exceptions=True)
         return [
-            Played(
+            Played.of(
                 episode.result(), [chat.trace for chat in player.chats if chat.trained and chat.trace.sampled]
             )
             for episode, player in zip(running, players, strict=True)
@@ -113,6 +121,8 @@ class _Player:
     policy: Policy
     queue: _Queue
     name: str
+    task: Task
+    script: list[Message] | None = None  # what the policy is to say, in place of sampling
     chats: list["_Chat"] = field(default_factory=list)
 
     def conversation(self, trained: bool) -> "_Chat":
@@ -137,15 +147,23 @@ class _Chat:
         else:
             ids = policy.chat_format.prompt_ids(messages, tools)
             self.prompt_length = len(ids)
-        if len(ids) >= policy.context:
-            raise ContextFull
-        seed = int.from_bytes(hashlib.sha256(f"{self.name}/{len(messages)}".encode()).digest()[:8])
-        request = Request(
-            ids, min(policy.config.max_tokens, policy.context - len(ids)), seed, self.prompt_length
-        )
-        sample = await self.player.queue.ask(_Waiting(self.name, self.trained, request))
+        sample = await self._continue(ids, len(messages), tools)
         trace.ids = list(ids)
         trace.add_reply(sample)
         self.messages_seen = len(messages) + 1
         text, tool_calls = policy.chat_format.parse(ids, sample.ids, tools)
         return Turn(text, tool_calls, len(sample.ids), sample.ids[-1] not in policy.chat_format.stop_ids)
+
+    async def _continue(self, ids: list[int], turn: int, tools: Tools) -> Sample:
+        policy, script = self.player.policy, self.player.script
+        room = policy.context - len(ids)
+        if script is not None and self.trained:
+            said = policy.chat_format.reply_ids(ids, script.pop(0), tools)
+            if len(said) > room:
+                raise ContextFull
+            return Sample(said, [0.0] * len(said))
+        if room < 1:
+            raise ContextFull
+        seed = int.from_bytes(hashlib.sha256(f"{self.name}/{turn}".encode()).digest()[:8])
+        request = Request(ids, min(policy.config.max_tokens, room), seed, self.prompt_length)
+        return await self.player.queue.ask(_Waiting(self.name, self.trained, request))

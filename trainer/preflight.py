@@ -4,10 +4,11 @@ import time
 from collections.abc import Iterator
 from statistics import fmean
 
-from ..environments.episode import Episode
+from .advantages import is_useful
 from .experiment import Experiment
 from .files import Json
-from .summary import first_error, is_useful, summarise, transcript
+from .played import Played
+from .summary import first_error, summarise, transcript
 
 MOST_GROUPS = 64
 MOST_ERRORS = 0.25
@@ -16,14 +17,16 @@ MOST_ERRORS = 0.25
 def preflight(experiment: Experiment) -> Json:
     """Plays a few groups, and more as long as all of them tie."""
     started = time.perf_counter()
-    groups: list[list[Episode]] = []
+    groups: list[list[Played]] = []
     size = min(max(experiment.config.batch_size, 4), 8)
     while len(groups) < MOST_GROUPS:
-        played = experiment.play_groups(len(groups) // size, size, "preflight")
-        groups += [[one.episode for one in group] for group in played]
+        groups += experiment.play_groups(len(groups) // size, size, "preflight")
         episodes = [episode for group in groups for episode in group]
-        figures = summarise(episodes) | {"useful_groups": fmean(map(is_useful, groups))}
-        if figures["useful_groups"] or figures["errors"] > MOST_ERRORS * len(episodes):
+        figures = summarise(episodes) | {
+            "useful_groups": fmean(is_useful(group, experiment.config) for group in groups)
+        }
+        to_be_taught = experiment.config.supervised_steps and experiment.untouched
+        if figures["useful_groups"] or to_be_taught or figures["errors"] > MOST_ERRORS * len(episodes):
             break
     findings = [
         {"severity": severity, "message": message, "remedy": remedy}
@@ -34,7 +37,7 @@ def preflight(experiment: Experiment) -> Json:
     return {
         "ok": all(finding["severity"] != "error" for finding in findings),
         "findings": findings,
-        "base_model": experiment.base_model,
+        "base_model": experiment.learner.name,
         "device": experiment.hardware.device.type,
         "path": experiment.path,
         "episodes": len(episodes),
@@ -45,7 +48,7 @@ def preflight(experiment: Experiment) -> Json:
 
 
 def _findings(
-    experiment: Experiment, episodes: list[Episode], figures: Json
+    experiment: Experiment, episodes: list[Played], figures: Json
 ) -> Iterator[tuple[str, str, str]]:
     max_tokens, count = experiment.config.max_tokens, len(episodes)
     broken = figures["errors"] > MOST_ERRORS * count
@@ -57,7 +60,11 @@ def _findings(
             "Fix the environment so that every reply gets a number.",
         )
     if not figures["useful_groups"] and not broken:
-        yield "error", *explain_ties(figures, f"In {count} episodes")
+        message, remedy = explain_ties(figures, f"In {count} episodes")
+        if experiment.config.supervised_steps and experiment.untouched:
+            yield "warning", message, "The supervised steps may change that; a run checks again after them."
+        else:
+            yield "error", message, remedy
     if figures["cut_off"] > 0.25:
         message = f"{figures['cut_off']:.0%} of episodes were cut off at max_tokens={max_tokens}."
         yield "warning", message, "Raise max_tokens, unless the model is meant to learn to be brief."
@@ -69,6 +76,9 @@ def explain_ties(figures: Json, scope: str) -> tuple[str, str]:
     if figures["accuracy"] == 1:
         return f"{message}: all were right.", "Use harder tasks."
     if figures["accuracy"] == 0:
-        return f"{message}: all were wrong.", "Use easier tasks, a larger base_model or a higher max_tokens."
+        return (
+            f"{message}: all were wrong.",
+            "Use warm_start_steps, easier tasks, a larger base_model or a higher max_tokens.",
+        )
     remedy = "Check that the reward reads the reply; then try other tasks or a higher temperature."
     return f"{message} (mean {figures['reward']:.3g}).", remedy

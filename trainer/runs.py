@@ -10,12 +10,13 @@ import re
 import secrets
 import shutil
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from ..agent.errors import Failure, UsageError
-from .files import Json, read_json, read_lines, write_json
+from .files import Json, append_lines, read_json, read_lines, write_json
 
 FORMAT_VERSION = 1
 ACTIVE = ("pending", "running")
@@ -28,6 +29,7 @@ def runs_folder() -> Path:
 @dataclass(frozen=True)
 class Run:
     path: Path
+    writes: bool = True  # false in all but one process of a distributed run
 
     @property
     def id(self) -> str:
@@ -38,8 +40,18 @@ class Run:
         return self.path / "adapter"
 
     @property
+    def trained(self) -> Path:
+        """Where the trained weights go: an adapter, or after full fine-tuning a whole model."""
+        return self.path / "model" if self.spec()["config"]["finetune"] == "full" else self.adapter
+
+    @property
     def log(self) -> Path:
         return self.path / "log.txt"
+
+    def require_trained(self) -> "Run":
+        if not self.trained.exists():
+            raise UsageError(f"Run {self.id} has saved no weights yet. Wait for it to end, or stop it.")
+        return self
 
     def spec(self) -> Json:
         """What run.json holds: the environment, the config and the hashes."""
@@ -59,7 +71,8 @@ class Run:
                 status["status"] = "failed"
                 status["error"] = (
                     "The trainer was killed, most often by the system for lack of memory. "
-                    f"Lower token_budget or use a smaller model. Its last output is in {self.log}."
+                    f"`rl-cli resume {self.id}` goes on from its last checkpoint; a lower --token-budget "
+                    f"needs less memory. Its last output is in {self.log}."
                 )
         return {"run_id": self.id, **status, "pid": status["pid"] if status.get("status") in ACTIVE else None}
 
@@ -73,14 +86,23 @@ class Run:
         return self._read("result.json")
 
     def update_spec(self, **fields: Any) -> None:
-        write_json(self.path / "run.json", self.spec() | fields)
+        self.write("run.json", self.spec() | fields)
 
     def update_status(self, **fields: Any) -> None:
         status = self._read("status.json") or {}
-        write_json(self.path / "status.json", status | fields | {"updated_at": time.time()})
+        self.write("status.json", status | fields | {"updated_at": time.time()})
 
     def warn(self, message: str) -> None:
-        self.update_status(warnings=[*self.status()["warnings"], message])
+        if message not in (warnings := self.status()["warnings"]):
+            self.update_status(warnings=[*warnings, message])
+
+    def write(self, name: str, value: Json) -> None:
+        if self.writes:
+            write_json(self.path / name, value)
+
+    def append(self, name: str, rows: Iterable[Json]) -> None:
+        if self.writes:
+            append_lines(self.path / name, rows)
 
     def request_stop(self) -> None:
         (self.path / "stop").touch()
@@ -134,7 +156,7 @@ def create_run(environment: Path, config: Json, split: str) -> tuple[Run, IO[str
         status="pending",
         phase="starting",
         step=0,
-        total_steps=config["total_steps"],
+        total_steps=config["warm_start_steps"] + config["total_steps"],
         pid=os.getpid(),
         seconds_left=None,
         warnings=[],

@@ -1,104 +1,138 @@
-"""A run's side of each training step: it plays the episodes, keeps the records and watches for trouble."""
+"""A run's side of each training step: records, warnings, validation and checkpoints."""
 
 import time
 from collections import deque
 from statistics import fmean
 
 from ..agent.errors import Failure
-from .advantages import Example, make_examples
-from .evaluation import record_evaluation
+from . import cluster
+from .advantages import Example
+from .batches import sampled_batch, supervised_batch
+from .checkpoints import Checkpoints, Progress
+from .evaluation import metric_of, record_evaluation
 from .experiment import Experiment
-from .files import Json, append_lines
-from .policy import Played
+from .files import Json
 from .preflight import MOST_ERRORS, MOST_GROUPS, explain_ties
 from .runs import Run
 from .stopping import StopSwitch
-from .summary import first_error, is_useful, summarise, transcript
+from .summary import first_error, summarise, transcript
+from .trl_trainers import Stepping
 
 WINDOW = 5  # steps over which errors, cut-offs and speed are judged
 DEAD_STEPS = 30
 
 
 class RunSteps:
-    def __init__(self, run: Run, experiment: Experiment, switch: StopSwitch) -> None:
-        self.run, self.experiment, self.switch = run, experiment, switch
+    def __init__(self, run: Run, experiment: Experiment, switch: StopSwitch, progress: Progress) -> None:
+        self.run, self.experiment, self.switch, self.progress = run, experiment, switch, progress
         self.config = experiment.config
-        self.recent: deque[Json] = deque(maxlen=WINDOW)
-        self.dead_steps = 0
+        self.checkpoints = Checkpoints(run)
+        self.weight_bytes = sum(weight.nbytes for weight in experiment.learner.weights)
+        self.saved_at = time.monotonic()
         self.warned: set[str] = set()
 
-    def examples(self, step: int) -> list[Example]:
-        self.started = time.perf_counter()
-        with self.switch.interruptible():
-            played = self.experiment.play_groups(step - 1, self.config.batch_size, "train")
-        self.rollout_seconds = time.perf_counter() - self.started
-        self.groups = [[one.episode for one in group] for group in played]
-        self.episodes = [episode for group in self.groups for episode in group]
-        self.log_probs = [
-            p for group in played for one in group for trace in one.traces for p in trace.log_probs
-        ]
-        self.given_tokens = sum(map(_given_tokens, played))
-        return make_examples(played)
+    def fit(self, trainer: Stepping, first_step: int) -> None:
+        """Runs a trainer whose steps follow `first_step`, and keeps what it learned however it ends."""
+        self.trainer = trainer
+        self.recent: deque[Json] = deque(maxlen=WINDOW)
+        step = self.progress.step
+        try:
+            trainer.fit(self, self.checkpoints.path(step) if step > first_step else None)
+        finally:
+            taken = first_step + trainer.state.global_step / trainer.updates
+            if self.progress.step > step and taken == self.progress.step:
+                self._save()
 
-    def finished(self, step: int, figures: Json) -> bool:
-        seconds = time.perf_counter() - self.started
+    def examples(self) -> list[Example]:
+        self.started = time.perf_counter()
+        index, supervised = self.progress.step, self.config.supervised_steps
+        with self.switch.interruptible():
+            if index < supervised:
+                self.batch = supervised_batch(self.experiment, index)
+            else:
+                self.batch = sampled_batch(self.experiment, index - supervised)
+        self.rollout_seconds = time.perf_counter() - self.started
+        return self.batch.examples
+
+    def finished(self, figures: Json) -> bool:
+        config, progress, episodes = self.config, self.progress, self.batch.episodes
+        step, seconds = progress.step + 1, time.perf_counter() - self.started
         line = {
             "step": step,
-            **summarise(self.episodes),
-            "useful_groups": fmean(map(is_useful, self.groups)),
-            "entropy": -fmean(self.log_probs) if self.log_probs else None,
+            **self.batch.figures,
             **figures,
-            "num_completion_tokens": len(self.log_probs),
-            "num_given_tokens": self.given_tokens,
-            "longest_episode": max(episode.num_tokens for episode in self.episodes),
             "seconds": seconds,
             "rollout_seconds": self.rollout_seconds,
             "update_seconds": seconds - self.rollout_seconds,
             "peak_memory_bytes": self.experiment.hardware.peak_bytes(),
         }
+        kept = episodes[: config.group_size] + [e for e in episodes[config.group_size :] if e.error][:8]
+        if not line.get("supervised"):
+            self.run.append(
+                "episodes.jsonl", ({"step": step, "split": "train", **transcript(e)} for e in kept)
+            )
+        self.run.append("metrics.jsonl", [line])
+        progress.step = step
         self.recent.append(line)
-        kept = self.groups[0] + [e for group in self.groups[1:] for e in group if e.error][:8]
-        append_lines(
-            self.run.path / "episodes.jsonl",
-            ({"step": step, "split": "train", **transcript(e)} for e in kept),
-        )
-        append_lines(self.run.path / "metrics.jsonl", [line])
         pace = fmean(recent["seconds"] for recent in self.recent)
-        self.run.update_status(step=step, seconds_left=pace * (self.config.total_steps - step))
-        goes_on = self._watch(line)
-        if self.config.eval_every and self.config.eval_size and step % self.config.eval_every == 0:
-            record_evaluation(self.run, self.experiment, self.switch, "validation", step)
-        return goes_on
+        self.run.update_status(step=step, seconds_left=pace * (config.last_step - step))
+        if not line.get("supervised"):
+            self._watch(line)
+        self.validate_if_due()
+        is_late = time.monotonic() - self.saved_at > 60 * config.save_minutes
+        if cluster.anyone(is_late) or (config.save_every and step % config.save_every == 0):
+            self._save()
+        return not progress.ended
 
-    def _watch(self, line: Json) -> bool:
-        """Warns, fails the run, or returns whether it is worth going on."""
+    def validate_if_due(self) -> None:
+        """Also called on resuming, since a run may have been stopped in the middle of this."""
+        config, progress, step = self.config, self.progress, self.progress.step
+        if not config.eval_every or not config.eval_size or progress.validated_step == step:
+            return
+        if step % config.eval_every and step < config.last_step and not progress.ended:
+            return
+        figures = summarise(record_evaluation(self.run, self.experiment, self.switch, "validation", step))
+        score = figures[metric_of(figures)]
+        progress.validated_step = step
+        progress.validations_since_best += 1
+        if score is not None and (progress.best_score is None or score >= progress.best_score):
+            # A tie goes to the later checkpoint, but does not renew the patience.
+            if score != progress.best_score:
+                progress.validations_since_best = 0
+            progress.best_step, progress.best_score = step, score
+        if 0 < config.patience <= progress.validations_since_best and step < config.last_step:
+            self._end(f"Validation has not improved for {config.patience} scores.")
+        if progress.best_step == step:
+            self._save()
+
+    def _save(self) -> None:
+        # Weights and Adam's two moments.
+        self.checkpoints.save(self.progress, lambda folder: self.trainer.save(folder), 3 * self.weight_bytes)
+        self.saved_at = time.monotonic()
+
+    def _watch(self, line: Json) -> None:
         if line["errors"]:
-            error = first_error(self.episodes)
-            if sum(recent["errors"] for recent in self.recent) > MOST_ERRORS * WINDOW * len(self.episodes):
+            error = first_error(self.batch.episodes)
+            if sum(recent["errors"] for recent in self.recent) > MOST_ERRORS * WINDOW * len(
+                self.batch.episodes
+            ):
                 raise Failure(f"Too many episodes could not be scored. Fix the environment. {error}")
             self._warn(
                 "errors", f"Episodes that cannot be scored are left out. At step {line['step']}: {error}"
             )
         cut_off = fmean(recent["cut_off"] for recent in self.recent)
-        if len(self.recent) == WINDOW and cut_off > 0.5:
+        if len(self.recent) == WINDOW and cut_off > 0.9:
             self._warn("cut_off", f"{cut_off:.0%} of recent episodes were cut off. Raise max_tokens.")
-        self.dead_steps = 0 if line["useful_groups"] or line["reward"] is None else self.dead_steps + 1
-        if self.dead_steps < max(DEAD_STEPS, 2 * MOST_GROUPS / self.config.batch_size):
-            return True
-        message, remedy = explain_ties(line, f"For {self.dead_steps} steps")
-        self._warn("dead", f"Training ended early, at step {line['step']}. {message} {remedy}")
-        return False
+        is_dead = not line["useful_groups"] and line["reward"] is not None
+        self.progress.dead_steps = self.progress.dead_steps + 1 if is_dead else 0
+        if self.progress.dead_steps >= max(DEAD_STEPS, 2 * MOST_GROUPS / self.config.batch_size):
+            self._end(" ".join(explain_ties(line, f"For {self.progress.dead_steps} steps")))
+
+    def _end(self, reason: str) -> None:
+        self.progress.ended = True
+        self.run.warn(f"Training ended early, at step {self.progress.step}. {reason}")
 
     def _warn(self, kind: str, message: str) -> None:
         if kind not in self.warned:
             self.warned.add(kind)
             self.run.warn(message)
-
-
-def _given_tokens(group: list[Played]) -> int:
-    """Tokens that were not sampled: the prompt, counted once, and the environment's later turns."""
-    traces = [trace for one in group for trace in one.traces]
-    prompts = {tuple(trace.ids[: trace.sampled[0]]) for trace in traces}
-    return sum(map(len, prompts)) + sum(
-        len(trace.ids) - len(trace.sampled) - trace.sampled[0] for trace in traces
-    )

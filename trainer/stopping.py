@@ -15,8 +15,10 @@ class Stopped(KeyboardInterrupt):
 
 class StopSwitch:
     def __init__(self, run: Run) -> None:
-        self._requested = False
+        self.requested = False
         self._interruptible = False
+        if not run.writes:
+            return  # such a process ends when the one that writes does
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._on_signal)
         threading.Thread(target=self._watch, args=[run], daemon=True).start()
@@ -26,14 +28,14 @@ class StopSwitch:
         """For work that changes neither weights nor files. A request made earlier takes effect here."""
         self._interruptible = True
         try:
-            if self._requested:
+            if self.requested:
                 raise Stopped
             yield
         finally:
             self._interruptible = False
 
     def _on_signal(self, *_: object) -> None:
-        self._requested = True
+        self.requested = True
         if self._interruptible:
             raise Stopped
 

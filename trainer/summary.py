@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from ..environments.episode import Episode
 from .files import Json
+from .played import Played
 
 
-def summarise(episodes: Sequence[Episode]) -> Json:
+def summarise(episodes: Sequence[Played]) -> Json:
     scored = [episode for episode in episodes if episode.reward is not None]
     rewards = {name: fmean(e.rewards[name] for e in scored) for name in (scored[0].rewards if scored else ())}
     return {
@@ -19,24 +19,19 @@ def summarise(episodes: Sequence[Episode]) -> Json:
     }
 
 
-def is_useful(group: Sequence[Episode]) -> bool:
-    """Only a group whose rewards differ says which replies to prefer."""
-    return len({episode.reward for episode in group} - {None}) > 1
-
-
-def first_error(episodes: Sequence[Episode]) -> str | None:
+def first_error(episodes: Sequence[Played]) -> str | None:
     return next((episode.error for episode in episodes if episode.error), None)
 
 
-def score_of(episode: Episode) -> Json:
+def score_of(episode: Played) -> Json:
     return {"reward": episode.reward, "rewards": episode.rewards, "error": episode.error}
 
 
-def transcript(episode: Episode) -> Json:
+def transcript(episode: Played) -> Json:
     return {"messages": episode.messages, **score_of(episode)}
 
 
-def prompt_of(episode: Episode) -> str:
+def prompt_of(episode: Played) -> str:
     """What the model was last told before its first reply."""
     prompt = ""
     for message in episode.messages:

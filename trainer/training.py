@@ -1,98 +1,124 @@
-"""A run from start to verdict, inside the trainer process."""
+"""A run from start, or from its last checkpoint, to its verdict."""
 
 import hashlib
-import shutil
 from importlib.metadata import version
 from pathlib import Path
 
 from ..agent.errors import Failure
 from ..environments.environment import load_environment
+from . import cluster
+from .checkpoints import Checkpoints
 from .config import Config
 from .evaluation import record_evaluation, write_result
 from .experiment import Experiment
 from .files import Json
-from .grpo import Trainer
 from .jobs import splits_of
+from .played import Played
 from .preflight import preflight
 from .runs import Run
 from .steps import RunSteps
 from .stopping import StopSwitch
+from .trl_trainers import Reinforcing, Supervising
 
 LIBRARIES = ("torch", "transformers", "trl", "peft")
+LOCAL = {
+    "base_model",
+    "adapter",
+    "data",
+    "machine_rank",
+    "main_process_ip",
+    "token_budget",
+}  # may differ by machine
 
 
 def train(run: Run, switch: StopSwitch) -> None:
-    with switch.interruptible():
-        experiment, facts = _load(run, None)
-    run.update_spec(**facts)
+    experiment = _load(run, switch, trains=True)
     config, split = experiment.config, run.spec()["split"]
-    for notice in experiment.notices():
-        run.warn(notice)
-    if config.preflight:
-        run.update_status(phase="preflight")
-        with switch.interruptible():
-            findings = preflight(experiment)["findings"]
-        if errors := [f"{f['message']} {f['remedy']}" for f in findings if f["severity"] == "error"]:
-            raise Failure(f"The preflight refused the run. {' '.join(errors)}")
+    progress = Checkpoints(run).restore()
+    run.update_status(step=progress.step, total_steps=config.last_step)
+    if not progress.step and not config.supervised_steps:
+        _preflight(run, experiment, switch)
+    before: list[Played] = []
     if config.eval_size:
         run.update_status(phase="baseline")
-        before = record_evaluation(run, experiment, switch, split, 0)
-    run.update_status(phase="training")
-    step = _fit(run, experiment, switch)
+        before = record_evaluation(run, experiment, switch, split, 0, record=not progress.step)
+    step = _fit(RunSteps(run, experiment, switch, progress))
     if config.eval_size:
         run.update_status(phase="evaluating", seconds_left=None)
         write_result(run, split, step, before, record_evaluation(run, experiment, switch, split, step))
 
 
 def score_test(run: Run, switch: StopSwitch) -> None:
-    with switch.interruptible():
-        experiment, facts = _load(run, run.adapter)
-    if changed := [name for name, value in run.spec()["hashes"].items() if facts["hashes"][name] != value]:
-        raise Failure(
-            f"The run cannot be scored on test: its {' and '.join(changed)} changed since it was trained."
-        )
+    experiment = _load(run, switch, trains=False)
     run.update_status(phase="evaluating")
-    step = run.status()["step"]
-    before, after = (record_evaluation(run, experiment, switch, "test", at) for at in (0, step))
-    write_result(run, "test", step, before, after)
+    before = record_evaluation(run, experiment, switch, "test", 0)
+    experiment.load_weights(run.trained)
+    step = run.status()["kept_step"]
+    write_result(run, "test", step, before, record_evaluation(run, experiment, switch, "test", step))
 
 
-def _load(run: Run, adapter: Path | None) -> tuple[Experiment, Json]:
-    """The experiment, and what run.json records of it."""
+def _fit(steps: RunSteps) -> int:
+    """Trains, and publishes the weights to keep however training ends. Returns their step."""
+    run, experiment, progress, checkpoints = steps.run, steps.experiment, steps.progress, steps.checkpoints
+    config = experiment.config
+    try:
+        if progress.step:
+            experiment.load_weights(checkpoints.path(progress.step))
+            steps.validate_if_due()
+        run.update_status(phase="training")
+        if progress.step < config.supervised_steps and not progress.ended:
+            steps.fit(Supervising(experiment, checkpoints.scratch), 0)
+        if progress.step < config.last_step and not progress.ended:
+            if progress.step and progress.step == config.supervised_steps:
+                _preflight(run, experiment, steps.switch)
+                run.update_status(phase="training")
+            steps.fit(Reinforcing(experiment, checkpoints.scratch), config.supervised_steps)
+        cluster.gather(None)  # the others wait here until the last checkpoint is written
+    finally:
+        kept = progress.best_step or max(checkpoints.steps(), default=0)
+        if kept in checkpoints.steps():
+            experiment.load_weights(checkpoints.path(kept))
+            checkpoints.publish(run.trained, experiment.learner.save, steps.weight_bytes)
+            run.update_status(kept_step=kept)
+    return kept
+
+
+def _preflight(run: Run, experiment: Experiment, switch: StopSwitch) -> None:
+    if experiment.config.preflight:
+        run.update_status(phase="preflight")
+        with switch.interruptible():
+            findings = preflight(experiment)["findings"]
+        if errors := [f"{f['message']} {f['remedy']}" for f in findings if f["severity"] == "error"]:
+            raise Failure(f"The preflight refused the run. {' '.join(errors)}")
+
+
+def _load(run: Run, switch: StopSwitch, trains: bool) -> Experiment:
+    """Records what the run is made of, or on a later start checks that it is still the same."""
     spec = run.spec()
     original = Path(spec["environment_path"])
     source = run.path / "environment" / original.name
-    environment, config = load_environment(source, original.parent), Config(**spec["config"])
-    splits = splits_of(environment, config)
-    experiment = Experiment(environment, splits, config, adapter, trains=adapter is None)
+    with switch.interruptible():
+        environment, config = load_environment(source, original.parent), Config(**spec["config"])
+        splits = splits_of(environment, config)
+        experiment = Experiment(environment, splits, config, run.warn, trains)
     source_hash = hashlib.sha256(source.read_bytes()).hexdigest()
-    return experiment, {
-        "config": experiment.config.model_dump(),
-        "device": experiment.hardware.device.type,
-        "precision": experiment.hardware.precision,
-        "path": experiment.path,
-        "token_budget": experiment.engine.token_budget,
-        "counts": {split: len(tasks) for split, tasks in experiment.tasks.items()},
-        "dropped": splits.dropped | {"too_long": experiment.too_long},
-        "hashes": {"model": experiment.model_hash, "environment": source_hash, **splits.hashes},
-        "versions": {name: version(name) for name in LIBRARIES},
-    }
-
-
-def _fit(run: Run, experiment: Experiment, switch: StopSwitch) -> int:
-    """Trains, and keeps what was learned however training ends. Returns the steps taken."""
-    steps = RunSteps(run, experiment, switch)
-    trainer = Trainer(
-        experiment.model, experiment.tokenizer, experiment.engine, experiment.hardware, experiment.config,
-        run.path / "checkpoints", steps,
-    )  # fmt: skip
-    try:
-        trainer.train()
-    finally:
-        if trainer.state.global_step:
-            trainer.save_checkpoint()
-            draft = run.path / ".adapter"
-            experiment.model.save_pretrained(draft)
-            shutil.rmtree(run.adapter, ignore_errors=True)
-            draft.rename(run.adapter)
-    return int(trainer.state.global_step)
+    hashes: Json = {"model": experiment.learner.start_hash, "environment": source_hash, **splits.hashes}
+    if changed := [name for name, value in spec.get("hashes", {}).items() if hashes[name] != value]:
+        raise Failure(
+            f"The run's {' and '.join(changed)} changed since it began. Restore them, or start a new run."
+        )
+    if len(set(map(repr, cluster.gather((hashes, experiment.config.model_dump(exclude=LOCAL)))))) > 1:
+        raise Failure("The machines differ in model, tasks or settings. Run the same command on each.")
+    run.update_spec(
+        config=experiment.config.model_dump() | {"precision": experiment.hardware.precision},
+        device=experiment.hardware.device.type,
+        precision=experiment.hardware.precision,
+        path=experiment.path,
+        token_budget=experiment.engine.token_budget,
+        kl_reference="base model",
+        counts={split: len(tasks) for split, tasks in experiment.tasks.items()},
+        dropped=splits.dropped | {"too_long": experiment.too_long},
+        hashes=hashes,
+        versions={name: version(name) for name in LIBRARIES},
+    )
+    return experiment

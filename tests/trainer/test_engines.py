@@ -21,7 +21,7 @@ def gaps(experiment, traces):
     """How far the sampler's and the update's log-probs are from the plain model's."""
     plain = torch.cat([plain_log_probs(experiment.model, trace, 0.7) for trace in traces])
     sampled = torch.tensor([value for trace in traces for value in trace.log_probs])
-    trained = experiment.engine.log_probs(traces, 0.7).detach().cpu()
+    trained = experiment.engine.score(traces, 0.7).log_probs.detach().cpu()
     return (torch.stack([sampled, trained]) - plain).abs()
 
 
@@ -43,13 +43,13 @@ def gaps(experiment, traces):
 def test_sampled_and_trained_log_probs_are_the_plain_models(tmp_path, device, kind, changes, path):
     experiment = open_experiment(DIALOGUE, save_model(tmp_path, kind, **changes), device=device)
     assert experiment.path == path
-    assert ("general path" in experiment.note) if path == "general" else experiment.note is None
+    assert ["general path" in note for note in experiment.notes] == [True] * (path == "general")
     assert gaps(experiment, traces_of(experiment)).max() < 5e-4
 
 
 def test_bf16_differs_only_by_rounding(tiny_model, device):
     experiment = open_experiment(DIALOGUE, tiny_model, device=device, precision="bf16")
-    assert experiment.note is None
+    assert not experiment.notes
     assert gaps(experiment, traces_of(experiment)).mean(1).max() < 0.03
 
 
@@ -58,8 +58,8 @@ def test_a_small_cache_changes_no_reply(tiny_model, device, slots):
     experiment = open_experiment(DIALOGUE, tiny_model, device=device)
     expected = [trace.ids for trace in traces_of(experiment)]
     small = open_experiment(DIALOGUE, tiny_model, device=device, token_budget=16)
-    small.engine.cache.limit = slots
-    small.engine.cache.release()
+    small.engine.cache_slots = slots
+    small.engine.release()
     traces = traces_of(small)
     assert [trace.ids for trace in traces] == expected
     assert small.engine.cache.states.shape[3] <= max(slots, max(map(len, expected)) + 45)
@@ -76,14 +76,14 @@ def test_sampling_follows_the_adapter_without_a_merged_copy(tiny_model, device, 
 def test_only_sampled_tokens_are_marked_for_the_loss(tiny_model):
     experiment = open_experiment(DIALOGUE, tiny_model)
     played = [one for group in experiment.play_groups(0, 4, "test") for one in group]
-    assert {one.episode.num_turns for one in played} == {2, 3}
+    assert {one.num_turns for one in played} == {2, 3}
     for one in played:
         (trace,) = one.traces
-        replies = [m["content"] for m in one.episode.messages if m["role"] == "assistant"]
+        replies = [m["content"] for m in one.messages if m["role"] == "assistant"]
         assert [WORDS[trace.ids[at]] for at in trace.sampled if trace.ids[at] != END] == " ".join(
             replies
         ).split()
-        assert len(trace.sampled) == one.episode.num_tokens
+        assert len(trace.sampled) == one.num_tokens
 
 
 def test_greedy_replies_are_those_of_generate_with_and_without_the_adapter(tiny_model, device):
@@ -115,10 +115,10 @@ def test_a_checkpoints_sampling_defaults_do_not_leak_in(tmp_path):
 def test_compiled_layers_give_the_same_log_probs_and_gradient(tiny_model, device):
     plain = open_experiment(DIALOGUE, tiny_model, device=device)
     compiled = open_experiment(DIALOGUE, tiny_model, device=device, compile=True, token_budget=200)
-    assert compiled.note is None
+    assert not compiled.notes
     traces = traces_of(compiled)
     assert gaps(compiled, traces).max() < 5e-4
     for experiment in (plain, compiled):
-        experiment.engine.log_probs(traces, 0.7).mean().backward()
+        experiment.engine.score(traces, 0.7).log_probs.mean().backward()
     for first, second in zip(plain.model.parameters(), compiled.model.parameters(), strict=True):
         torch.testing.assert_close(first.grad, second.grad, atol=1e-5, rtol=1e-3)

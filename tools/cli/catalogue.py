@@ -69,6 +69,7 @@ def dashed(name: str) -> str:
 
 JSON = Flag("json", "", "Print one JSON object on stdout and nothing else", truth, False)
 CONFIG = Flag("config", "FILE", "Read settings from YAML; flags take precedence")
+DETACH = Flag("detach", "", "Return at once and leave the run training", truth, False)
 ENDPOINT_FLAGS = (
     Flag("model", "NAME", "The agent's LLM (the model to train is --base-model)"),
     Flag("base_url", "URL", "Any OpenAI-compatible server, in place of OpenRouter"),
@@ -146,7 +147,7 @@ COMMANDS = (
             "train gsm8k --total-steps 200 --detach",
             "train environments/mine.py --config run.yaml",
         ),
-        (Flag("detach", "", "Return at once and leave the run training", truth, False),),
+        (DETACH,),
         takes_settings=True,
     ),
     Command(
@@ -161,6 +162,31 @@ COMMANDS = (
     Command("status", ("RUN",), "Show how a run is doing", ("status latest", "status latest --json")),
     Command("stop", ("RUN",), "Have a run save a checkpoint and exit", ("stop latest",)),
     Command("results", ("RUN",), "Show a run's scores, verdict and adapter", ("results latest",)),
+    Command(
+        "resume",
+        ("RUN",),
+        "Go on from a run's last checkpoint",
+        ("resume latest", "resume latest --total-steps 300 --timeout 2h"),
+        (DETACH,),
+        takes_settings=True,
+    ),
+    Command(
+        "chat",
+        ("RUN",),
+        "Talk to a run's model",
+        ("chat latest", "chat latest --compare"),
+        (
+            Flag("compare", "", "Show the base model's reply too", truth, False),
+            Flag("system", "TEXT", "A system prompt"),
+            Flag("max_tokens", "N", "Token limit of one reply", count, 256),
+        ),
+    ),
+    Command(
+        "export",
+        ("RUN", "DIR"),
+        "Write a merged model that needs only transformers",
+        ("export latest my-model",),
+    ),
 )
 BY_NAME = {command.name: command for command in COMMANDS if command is not TASK}
 FLAGS = {flag.name: flag for command in COMMANDS for flag in command.all_flags}

@@ -6,11 +6,12 @@ from pathlib import Path
 from ...agent.errors import UsageError
 from ...environments.discovery import create_environment, find_environment
 from ...trainer import launch
-from ...trainer.runs import ACTIVE
+from ...trainer.runs import ACTIVE, find_run
 from ..monitor import Monitor
 from ..workbench import Workbench
 from . import environment_views, run_views
 from .arguments import Request
+from .chat import chat
 from .progress import working
 from .reply import Reply
 from .result_view import show_results
@@ -59,6 +60,19 @@ def _train(request: Request) -> Reply:
     if request.flags["detach"]:
         return Reply(workbench.rl_start_training(), run_views.show_started)
     return train(workbench)
+
+
+def _resume(request: Request) -> Reply:
+    workbench = Workbench(request.settings, split="test")
+    if request.flags["detach"]:
+        return Reply(workbench.resume(request.words[0]), run_views.show_started)
+    return train(workbench, resumed=request.words[0])
+
+
+def _export(request: Request) -> Reply:
+    run = find_run(request.words[0]).require_trained()
+    with working("Merging and checking"):
+        return Reply(launch.call("export", run=str(run.path), folder=request.words[1]), run_views.show_export)
 
 
 def _eval(request: Request) -> Reply:
@@ -122,4 +136,7 @@ HANDLERS: dict[str, Callable[[Request], Reply]] = {
     "status": _status,
     "stop": _stop,
     "results": _results,
+    "resume": _resume,
+    "chat": chat,
+    "export": _export,
 }

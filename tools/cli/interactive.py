@@ -1,12 +1,6 @@
 """`rl-cli --interactive`: a conversation with the agent."""
 
-import contextlib
-import os
-import readline
-import sys
-from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from ...trainer.config import build_config
 from ...trainer.runs import ACTIVE
@@ -16,9 +10,7 @@ from .conversation import HOW_TO_CONFIGURE, Conversation, endpoint_for, no_run, 
 from .reply import INTERRUPTED, Reply
 from .run_views import show_runs, show_status
 from .terminal import note
-
-QUIT = ("quit", "exit", "q")
-HISTORY_LINES = 1000
+from .typing_in import history, typed_lines
 
 
 def converse(request: Request) -> Reply:
@@ -27,8 +19,8 @@ def converse(request: Request) -> Reply:
     conversation = Conversation(request, endpoint) if endpoint else None
     note(f"Talking to {endpoint.model}." if endpoint else HOW_TO_CONFIGURE)
     note(("`status` shows the runs, `quit` leaves. Ctrl-C ends a turn and leaves training running.", "dim"))
-    with _history():
-        for line in _lines():
+    with history():
+        for line in typed_lines():
             try:
                 _answer(line, conversation)
             except KeyboardInterrupt:
@@ -46,21 +38,6 @@ def converse(request: Request) -> Reply:
     reply = conversation.summary()
     # Leaving a run to train on is a normal way to end a conversation.
     return replace(reply, exit_code=0) if reply.data["status"] in ACTIVE else reply
-
-
-def _lines() -> Iterator[str]:
-    while True:
-        try:
-            line = input("\n> " if sys.stdin.isatty() else "").strip()
-        except EOFError:
-            return
-        except KeyboardInterrupt:
-            note("\nType quit to leave.")
-            continue
-        if line.lower() in QUIT:
-            return
-        if line:
-            yield line
 
 
 def _answer(line: str, conversation: Conversation | None) -> None:
@@ -84,18 +61,3 @@ def _active_runs() -> list[str]:
 def _mention_training() -> None:
     for run_id in _active_runs():
         note(f"Run {run_id} is still running. `rl-cli stop {run_id}` stops it.")
-
-
-@contextlib.contextmanager
-def _history() -> Iterator[None]:
-    """Keeps typed lines between conversations, where there is a home folder to keep them in."""
-    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-    path = Path(state) / "rl-cli" / "history"
-    readline.set_history_length(HISTORY_LINES)
-    with contextlib.suppress(OSError):
-        readline.read_history_file(path)
-    yield
-    if sys.stdin.isatty():
-        with contextlib.suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            readline.write_history_file(path)

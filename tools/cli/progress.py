@@ -13,6 +13,7 @@ from .terminal import duration, err, note, number, percent, styled
 
 PHASES = {
     "starting": "Starting",
+    "waiting": "Waiting for another run to free the device",
     "loading": "Loading the tasks and the model",
     "preflight": "Checking that the run can learn",
     "baseline": "Scoring the base model",
@@ -88,7 +89,7 @@ def _describe(status: Json, bar: bool) -> str:
     if bar:
         filled = BAR_WIDTH * status["step"] // status["total_steps"]
         parts.append("█" * filled + "░" * (BAR_WIDTH - filled))
-    if status["recent"]:
+    if status["recent"] and status["recent"]["reward"] is not None:
         parts.append(scores(status["recent"]))
     if status["seconds_left"] is not None:
         parts.append(f"{duration(status['seconds_left'])} left")

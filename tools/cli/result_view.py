@@ -32,6 +32,8 @@ def show_results(results: Json) -> None:
         status_part(results["status"]),
         f" at step {results['step']}",
     )
+    if results["kept_step"] not in (None, results["step"]):
+        say(f"The weights kept are those of step {results['kept_step']}.")
     if results["error"]:
         say(("Error: ", "bold red"), results["error"])
     if results["verdict"] is None:
@@ -44,6 +46,11 @@ def show_results(results: Json) -> None:
     if results["adapter"]:
         say(("\nTo load the trained model:\n", "bold"))
         verbatim(LOADING.format(**results))
+    if results["model"]:
+        say(("\nTo load the trained model:\n", "bold"))
+        verbatim(
+            f"from transformers import pipeline\n\nchat = pipeline('text-generation', {results['model']!r})"
+        )
 
 
 def _show_scores(results: Json) -> None:

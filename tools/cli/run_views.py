@@ -61,3 +61,8 @@ def _outcome(run: Json) -> str:
         return "-"
     gain = f"{run['gain'] * 100:+.1f} points" if run["metric"] == "accuracy" else f"{run['gain']:+.3f} reward"
     return f"{run['verdict'].replace('_', ' ')} ({gain} on {run['split']})"
+
+
+def show_export(export: Json) -> None:
+    say("Wrote ", (export["folder"], "bold"), f" ({export['bytes'] / 1e9:.2f} GB).")
+    say(f"Loaded again, it answers {export['checked_prompts']} prompts exactly as the trained model does.")

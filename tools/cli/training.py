@@ -11,11 +11,15 @@ from .result_view import show_results
 from .terminal import note
 
 
-def train(workbench: Workbench) -> Reply:
+def train(workbench: Workbench, resumed: str | None = None) -> Reply:
     try:
-        workbench.rl_start_training()
+        workbench.resume(resumed) if resumed else workbench.rl_start_training()
         run = workbench.started[-1]
-        note("Started run ", (run.id, "bold"), ". Ctrl-C stops it with a checkpoint.")
+        note(
+            "Resumed run " if resumed else "Started run ",
+            (run.id, "bold"),
+            ". Ctrl-C stops it with a checkpoint.",
+        )
         follow(run, Progress())
         note()
     except KeyboardInterrupt:

@@ -72,6 +72,8 @@ class Layout:
         for index, prompt in enumerate(prompts):
             members.setdefault(prompt, []).append(index)
         self.shared: _Dense | None = None
+        self.grid: Tensor | None = None
+        self.seats: Tensor | None = None
         if len(members) < len(rows) and all(members):
             self.shared = _Dense(cache, [np.array(prompt) for prompt in members], 0)
             paths = [path[len(prompt) :] for path, prompt in zip(paths, prompts, strict=True)]
@@ -88,8 +90,8 @@ class Layout:
         for index, group in enumerate(groups):
             grid[index, : len(group)] = group
             seats[group] = index * grid.shape[1] + np.arange(len(group))
-        in_order = grid.size == len(seats) and (seats == np.arange(len(seats))).all()
-        self.grid, self.seats = (None, None) if in_order else (self._index(grid.ravel()), self._index(seats))
+        if grid.size != len(seats) or (seats != np.arange(len(seats))).any():
+            self.grid, self.seats = self._index(grid.ravel()), self._index(seats)
 
     def suits(self, rows: np.ndarray) -> bool:
         return self.steps < self.room and len(rows) > 0.6 * len(self.rows)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..engine import decoder_layers, recomputing
+from ..engine import Scores, decoder_layers, recomputing
 from ..hardware import Hardware
 from ..tokens import Request, Sample, Trace
 from .attention import tree_attention
@@ -17,7 +17,6 @@ from .projections import Frozen, Packed, packs_faster
 from .sampler import Decoder, Sampler
 from .tree import Tree
 from .twin import Unsupported, find_sites, make_twin, run_branches, run_tokens
-
 
 COPY_SHARE = 1 / 3  # of free memory, at most, for a merged copy of the weights
 
@@ -59,7 +58,8 @@ class FastEngine:
             self._compile()
 
         self.token_budget = token_budget or hardware.token_budget(config, keeps_logits=False)
-        self.cache = Cache(empty_cache, hardware.cache_slots(config))
+        self.cache_slots = hardware.cache_slots(config)
+        self.cache = Cache(empty_cache, self.cache_slots)
         self.sampler = Sampler(self.cache, self._decoder(graphs), stop_ids)
 
     @torch.no_grad()
@@ -68,13 +68,14 @@ class FastEngine:
             for copy, site in zip(self.copies, self.sites, strict=True):
                 copy.load(site.adapted.merged())
         self.stale = False
+        self.cache.limit = self.cache_slots
         twin = self.sampling if trained else self.base
         if twin is not self.cache_owner:
             self.cache.forget()
             self.cache_owner = twin
         return self.sampler.sample(twin, requests, temperature, self.token_budget)
 
-    def log_probs(self, traces: Sequence[Trace], temperature: float, trained: bool = True) -> Tensor:
+    def score(self, traces: Sequence[Trace], temperature: float, trained: bool = True) -> Scores:
         tree = Tree()
         branches = [tree.add(trace.inputs) for trace in traces]
         # Replies that agree so far make the same prediction: (node, next token) is scored once.
@@ -92,17 +93,23 @@ class FastEngine:
         with recomputing(decoder_layers(twin) if tree.size > self.token_budget else []):
             hidden = run_branches(twin, branches, lambda _, *states: attention(*states), self.device)
         nodes, tokens = torch.tensor(list(predictions), device=self.device).T
-        log_probs = token_log_probs(
-            hidden.index_select(0, nodes), tokens, self.head, self.head_weight, temperature
-        )
-        return log_probs.index_select(0, torch.tensor(order, device=self.device))
+        states = hidden.index_select(0, nodes)
+        log_probs = token_log_probs(states, tokens, self.head, self.head_weight, temperature)
+        spread = torch.tensor(order, device=self.device)
+        return Scores(log_probs.index_select(0, spread), states.detach().index_select(0, spread))
+
+    def begin_episodes(self) -> None:
+        self.cache.forget()
 
     def begin_update(self) -> None:
         self.stale = True
-        if self.device.type == "cuda":
-            self.cache.forget()  # CUDA graphs hold the cache's address
-        else:
-            self.cache.release()
+        self.cache.forget()
+        if self.device.type != "cuda":  # where CUDA graphs hold the cache's address
+            self.release()
+
+    def release(self) -> None:
+        self.cache.release()
+        self.sampler.decoder = type(self.sampler.decoder)(self.cache, self.head)
 
     def _decoder(self, graphs: bool) -> Decoder:
         if not graphs:

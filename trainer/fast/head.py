@@ -10,7 +10,7 @@ def token_log_probs(
     hidden: Tensor, tokens: Tensor, head: nn.Module, weight: Tensor, temperature: float
 ) -> Tensor:
     """`head` makes the logits and `weight` is its matrix, [vocabulary, hidden]."""
-    return _LogProbs.apply(hidden, tokens, head, weight, temperature)  # type: ignore[no-any-return]
+    return _LogProbs.apply(hidden, tokens, head, weight, temperature)
 
 
 class _LogProbs(torch.autograd.Function):

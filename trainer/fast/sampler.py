@@ -31,6 +31,8 @@ class Wave:
 class Decoder(Protocol):
     burst: int  # steps that it likes to take between two looks for finished rows
 
+    def __init__(self, cache: Cache, head: nn.Module) -> None: ...
+
     def begin(self, wave: Wave) -> None: ...
 
     def advance(self, rows: np.ndarray, step: int, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -61,13 +61,13 @@ def make_twin(backbone: nn.Module, sites: Sequence[Site], products: Sequence[nn.
             substitutes[id(backbone.get_submodule(name))] = stand_in
     twin: Any = copy.deepcopy(backbone, substitutes)
     twin.config._attn_implementation = "rl_cli_tree"
-    return twin.eval()  # type: ignore[no-any-return]
+    return twin.eval()
 
 
 def run_tokens(twin: nn.Module, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
     """The last hidden states, [tokens, hidden]."""
     output = twin(input_ids=tokens[None], position_ids=positions[None], use_cache=False, attend=attend)
-    return output.last_hidden_state.squeeze(0)  # type: ignore[no-any-return]
+    return output.last_hidden_state.squeeze(0)
 
 
 def run_branches(twin: nn.Module, branches: Sequence[Branch], attend: Attend, device: torch.device) -> Tensor:

@@ -1,0 +1,65 @@
+"""resume, export and chat, as a user types them."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from cli.support import rl_cli, rl_json
+from peft import PeftModel
+from transformers import AutoModelForCausalLM
+
+STORED = Path(__file__).parents[1] / "stored_runs"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, tiny_environment, tiny_model):
+    folder = tmp_path_factory.mktemp("using")
+    rl_json(folder, "train", tiny_environment, "--base-model", tiny_model, "--total-steps", "10")
+    return folder
+
+
+def test_resume_refuses_what_would_make_another_run_and_extends_a_finished_one(folder):
+    assert "--total-steps" in rl_json(folder, "resume", "latest", code=2)["error"]
+    assert "--base-model" in rl_json(folder, "resume", "latest", "--learning-rate", "0.1", code=2)["error"]
+    result = rl_json(folder, "resume", "latest", "--total-steps", "20")
+    assert (result["status"], result["step"], result["verdict"]) == ("completed", 20, "improved")
+
+
+def test_the_export_needs_only_transformers_and_answers_as_the_adapter(folder, tiny_model):
+    rl_json(folder, "export", "latest", "merged")
+    assert "already holds" in rl_json(folder, "export", "latest", "merged", code=2)["error"]
+    names = {path.name for path in (folder / "merged").iterdir()}
+    assert {
+        "README.md",
+        "tokenizer.json",
+        "model.safetensors",
+    } <= names and "adapter_config.json" not in names
+    assert "95% interval" in (folder / "merged" / "README.md").read_text()
+
+    ids = torch.tensor([[3, 6, 10, 11, 1, 4]])
+    base = AutoModelForCausalLM.from_pretrained(tiny_model, use_kernels=False)
+    before = base(ids).logits
+    adapted = PeftModel.from_pretrained(base, rl_json(folder, "results", "latest")["adapter"])(ids).logits
+    merged = AutoModelForCausalLM.from_pretrained(folder / "merged", use_kernels=False)(ids).logits
+    torch.testing.assert_close(merged, adapted, atol=1e-4, rtol=0)
+    assert (merged - before).abs().max() > 0.5
+
+
+def test_chat_keeps_one_conversation_for_each_model(folder):
+    typed = "a\n/new\nsay 4 0 1\n" + "b " * 600 + "\nsay 4 0 2\nquit\n"
+    chats = rl_json(folder, "chat", "latest", "--compare", "--max-tokens", "8", typed=typed)
+    assert [m["content"] for m in chats["trained"][::2]] == ["say 4 0 1", "say 4 0 2"]
+    assert chats["trained"][1]["content"].startswith("yes")
+    assert chats["trained"] != chats["base"]
+
+
+@pytest.mark.parametrize("version", sorted(path.name for path in STORED.iterdir()))
+def test_a_stored_run_of_every_format_opens_whole(tmp_path, version):
+    shutil.copytree(STORED / version, tmp_path, dirs_exist_ok=True)
+    assert [run["status"] for run in rl_json(tmp_path, "runs")["runs"]] == ["completed"]
+    assert rl_json(tmp_path, "status", "latest")["step"] == 6
+    assert rl_json(tmp_path, "results", "latest")["verdict"] == "improved"
+    assert rl_cli(tmp_path, "export", "latest", "merged").returncode == 0
+    resumed = rl_json(tmp_path, "resume", "latest", "--total-steps", "8")
+    assert (resumed["status"], resumed["step"]) == ("completed", 8)

@@ -1,0 +1,160 @@
+"""Every method learns, on a tiny model in this process."""
+
+import pytest
+import torch
+from tiny import WORDS, open_experiment
+
+from rl_cli.agent.errors import UsageError
+from rl_cli.trainer.batches import sampled_batch, supervised_batch
+from rl_cli.trainer.losses import LOSSES
+from rl_cli.trainer.trl_trainers import Reinforcing, Supervising
+
+
+class Steps:
+    def __init__(self, experiment, draw):
+        self.experiment, self.draw, self.lines = experiment, draw, []
+
+    def examples(self):
+        self.batch = self.draw(self.experiment, len(self.lines))
+        return self.batch.examples
+
+    def finished(self, figures):
+        self.lines.append(self.batch.figures | figures)
+        return True
+
+
+def train(experiment, folder):
+    supervised = experiment.config.method == "sft"
+    steps = Steps(experiment, supervised_batch if supervised else sampled_batch)
+    (Supervising if supervised else Reinforcing)(experiment, folder).fit(steps, None)
+    return steps.lines
+
+
+def sampled_reward(experiment):
+    played = [one for group in experiment.play_groups(0, 32, "check") for one in group]
+    return sum(one.reward for one in played) / len(played)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"loss_fn": name, "updates_per_batch": 2, "total_steps": 12} for name in LOSSES),
+        *({"adv_estimator": name} for name in ("grpo", "rloo", "reinforce", "gae")),
+        {"kl_penalty_coef": 0.02},
+        {"refill_rounds": 2},
+        {"method": "sft"},
+        {"finetune": "full", "kl_penalty_coef": 0.02},
+        {"finetune": "full", "precision": "bf16"},
+        {"finetune": "qlora"},
+    ],
+    ids=lambda settings: "-".join(map(str, settings.values())),
+)
+def test_reward_rises(tiny_environment, tiny_model, tmp_path, device, settings):
+    if settings.get("finetune") == "qlora":
+        pytest.importorskip("bitsandbytes")
+    experiment = open_experiment(tiny_environment, tiny_model, moved=False, device=device, **settings)
+    assert sampled_reward(experiment) < 0.3
+    lines = train(experiment, tmp_path)
+    assert len(lines) == experiment.config.total_steps
+    assert sampled_reward(experiment) > 0.6
+    assert {weight.dtype for weight in experiment.learner.weights} == {torch.float32}
+    assert (lines[-1].get("kl", 0) > 0.01) == ("kl_penalty_coef" in settings)
+
+
+def test_a_strong_kl_term_holds_the_model_near_its_base(tiny_environment, tiny_model, tmp_path):
+    experiment = open_experiment(
+        tiny_environment, tiny_model, moved=False, kl_penalty_coef=10, learning_rate=0.001
+    )
+    train(experiment, tmp_path)
+    assert sampled_reward(experiment) < 0.3
+
+
+def test_a_length_penalty_shortens_replies_and_leaves_the_reported_reward_alone(tiny_model, tmp_path):
+    (tmp_path / "flat.py").write_text(
+        "from rl_cli.environments import reward\n"
+        "def tasks(split): return [{'prompt': f'say {split} ' + ' '.join(str(n))} for n in range(99)]\n"
+        "@reward\ndef flat(episode): return 1\n"
+    )
+    settings = {
+        "max_tokens": 16,
+        "length_penalty": 1,
+        "length_penalty_start": 0.2,
+        "learning_rate": 0.005,
+        "total_steps": 15,
+    }
+    lines = train(open_experiment(tmp_path / "flat.py", tiny_model, moved=False, **settings), tmp_path)
+    assert lines[-1]["num_completion_tokens"] < lines[0]["num_completion_tokens"] / 2
+    assert {line["reward"] for line in lines} == {1}
+
+
+def test_refilling_replaces_tied_groups_and_leaves_the_reported_reward_alone(tiny_environment, tiny_model):
+    plain, refilled = (
+        sampled_batch(
+            open_experiment(tiny_environment, tiny_model, moved=False, group_size=3, refill_rounds=rounds), 0
+        )
+        for rounds in (0, 40)
+    )
+    assert plain.figures["useful_groups"] < 0.7
+    assert refilled.figures["useful_groups"] == 1
+    assert refilled.figures["reward"] == plain.figures["reward"]
+    assert len(refilled.examples) == len(plain.examples)
+
+
+def test_the_value_head_learns_which_prompts_pay(tiny_model, tmp_path):
+    (tmp_path / "luck.py").write_text(
+        "from rl_cli.environments import reward\n"
+        "def tasks(split): return [{'prompt': f'{split} {n} ' + 'b' + ' a' * 9 * (n % 2)} for n in range(99)]\n"
+        "@reward\ndef lucky(episode): return episode.task['prompt'].endswith('a')\n"
+    )
+    settings = {
+        "adv_estimator": "gae",
+        "max_tokens": 1,
+        "total_steps": 150,
+        "learning_rate": 1e-9,
+        "group_size": 2,
+    }
+    experiment = open_experiment(tmp_path / "luck.py", tiny_model, moved=False, **settings)
+    steps = Steps(experiment, sampled_batch)
+    Reinforcing(experiment, tmp_path).fit(steps, None)
+    examples = steps.batch.examples
+    assert sum(e.token_advantages.item() ** 2 for e in examples) < 0.6 * sum(e.advantage**2 for e in examples)
+
+
+def test_a_chat_is_taught_on_the_assistants_turns_only(tiny_model, tmp_path):
+    solution = [
+        {"role": role, "content": text}
+        for role, text in [("assistant", "a b"), ("user", "c"), ("assistant", "d")]
+    ]
+    (tmp_path / "chats.py").write_text(
+        "from rl_cli.environments import reward\n"
+        f"def tasks(split): return [{{'prompt': f'say {{split}} {{n}}', 'solution': {solution}}} for n in range(9)]\n"
+        "@reward\ndef broken(episode): raise ValueError\n"
+    )
+    experiment = open_experiment(tmp_path / "chats.py", tiny_model, method="sft")
+    (trace,) = supervised_batch(experiment, 0).examples[0].traces
+    assert " ".join(WORDS[token] for token in trace.ids).endswith(
+        "<assistant> a b <end> <user> c <end> <assistant> d <end>"
+    )
+    assert [WORDS[trace.ids[at]] for at in trace.sampled] == ["a", "b", "<end>", "d", "<end>"]
+
+
+def test_supervised_training_without_solutions_says_what_to_add(tiny_model, tiny_environment, tmp_path):
+    (tmp_path / "bare.py").write_text(tiny_environment.read_text().replace('"solution"', '"other"'))
+    with pytest.raises(UsageError, match='worked "solution"'):
+        open_experiment(tmp_path / "bare.py", tiny_model, warm_start_steps=2)
+
+
+def test_epochs_set_the_steps(tiny_model, tiny_environment):
+    experiment = open_experiment(tiny_environment, tiny_model, num_epochs=1.5, batch_size=7)
+    assert (len(experiment.tasks["train"]), experiment.config.total_steps) == (360, 78)
+
+
+def test_long_prompts_are_dropped_and_counted_never_cut(tiny_model, tmp_path):
+    (tmp_path / "long.py").write_text(
+        "from rl_cli.environments import reward\n"
+        "def tasks(split): return [{'prompt': split + ' a' * n} for n in range(490, 510)]\n"
+        "@reward\ndef flat(episode): return 1\n"
+    )
+    experiment = open_experiment(tmp_path / "long.py", tiny_model, max_tokens=8)
+    assert max(task["prompt"].count(" a") for task in experiment.tasks["test"]) == 512 - 8 - 4
+    assert experiment.notes[0].startswith("18 tasks are left out")

@@ -1,0 +1,95 @@
+"""A run's checkpoints. Each appears whole or not at all, and says how long the records were when it was taken."""
+
+import errno
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from . import cluster
+from .files import read_json, write_json
+from .runs import Run
+
+RECORDS = ("metrics.jsonl", "evals.jsonl", "episodes.jsonl")
+KEPT = 2  # besides the best
+
+
+@dataclass
+class Progress:
+    """All that a run has decided so far. With the trainer's state, it makes resuming exact."""
+
+    step: int = 0
+    dead_steps: int = 0
+    validated_step: int = 0
+    best_step: int = 0
+    best_score: float | None = None
+    validations_since_best: int = 0
+    ended: bool = False  # early, by its own decision
+    record_sizes: dict[str, int] = field(default_factory=dict)
+
+
+class Checkpoints:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.folder = run.path / "checkpoints"
+        self.scratch = self.folder / ".scratch"
+
+    def path(self, step: int) -> Path:
+        return self.folder / f"step-{step}"
+
+    def steps(self) -> list[int]:
+        return sorted(int(path.name.removeprefix("step-")) for path in self.folder.glob("step-*"))
+
+    def restore(self) -> Progress:
+        """Takes the folder back to the last checkpoint that every machine has."""
+        step = max(set.intersection(*cluster.gather(set(self.steps()))), default=0)
+        progress = Progress(**(read_json(self.path(step) / "progress.json") or {}))
+        if self.run.writes:
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            for later in (other for other in self.steps() if other > step):
+                self._discard(self.path(later))
+            for name in RECORDS:
+                with (self.run.path / name).open("a") as record:
+                    record.truncate(progress.record_sizes.get(name, 0))
+        return progress
+
+    def save(self, progress: Progress, write: Callable[[Path], None], size: int) -> None:
+        """`write` makes a folder of about `size` bytes. For a step already saved, only the progress is new."""
+        if not self.run.writes:
+            return
+        progress.record_sizes = {name: (self.run.path / name).stat().st_size for name in RECORDS}
+        if self.path(progress.step).exists():
+            write_json(self.path(progress.step) / "progress.json", asdict(progress))
+        else:
+
+            def write_all(folder: Path) -> None:
+                write(folder)
+                write_json(folder / "progress.json", asdict(progress))
+
+            self.publish(self.path(progress.step), write_all, size)
+        for step in self.steps()[:-KEPT]:
+            if step != progress.best_step:
+                self._discard(self.path(step))
+
+    def publish(self, target: Path, write: Callable[[Path], None], size: int) -> None:
+        """Writes a folder aside, flushes it to the disk and renames it into place."""
+        if not self.run.writes:
+            return
+        if shutil.disk_usage(self.run.path).free < size:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        draft = self.scratch / "draft"
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir(parents=True)
+        write(draft)
+        for path in (*draft.iterdir(), *(self.run.path / name for name in RECORDS)):
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+        if target.exists():
+            self._discard(target)
+        draft.rename(target)
+
+    def _discard(self, folder: Path) -> None:
+        # Renamed first, so that a half-deleted checkpoint is never taken for a whole one.
+        self.scratch.mkdir(exist_ok=True)
+        shutil.rmtree(folder.rename(self.scratch / folder.name))

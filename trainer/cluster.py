@@ -1,0 +1,43 @@
+"""What the processes of a distributed run tell each other. With one process, each function is trivial."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+T = TypeVar("T")
+
+
+def rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+def size() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def is_mine(group: int) -> bool:
+    """Groups are dealt out in turn, whole."""
+    return group % size() == rank()
+
+
+def gather(value: T) -> list[T]:
+    if size() == 1:
+        return [value]
+    values: list[Any] = [None] * size()
+    distributed.all_gather_object(values, value)
+    return values
+
+
+def anyone(flag: bool) -> bool:
+    return any(gather(flag))
+
+
+def add_up(tensors: Sequence[Tensor]) -> None:
+    """Replaces each tensor with its sum over the processes."""
+    if size() > 1:
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        distributed.all_reduce(flat)
+        for tensor, total in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
+            tensor.copy_(total.view_as(tensor))

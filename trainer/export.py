@@ -1,0 +1,116 @@
+"""Writes a run's model as one folder that needs only transformers, and checks it by loading it again."""
+
+import gc
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import ModelCard, ModelCardData
+from transformers import AutoTokenizer
+
+from ..agent.errors import Failure, UsageError
+from .chat_format import ChatFormat
+from .files import Json, read_lines
+from .models import load_model, with_adapter
+from .runs import Run
+
+CPU = torch.device("cpu")
+PROMPTS = 3
+TOKENS = 24
+TOLERANCE = 1e-2  # in any log-prob
+
+
+def export_run(run: Run, folder: Path) -> Json:
+    """The merge is made and saved in fp32: in bf16 much of a small adapter would round away."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} already holds something. Give a new or empty folder.")
+    config = run.spec()["config"]
+    is_whole = config["finetune"] == "full"
+    source = str(run.trained) if is_whole else config["base_model"]
+    # A QLoRA adapter has learned on the rounded weights, so those are what it is merged into.
+    model = load_model(source, torch.float32, CPU, four_bit=config["finetune"] == "qlora")
+    model = model.dequantize() if config["finetune"] == "qlora" else model
+    model = model if is_whole else with_adapter(model, run.trained)
+    tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    chat_format = ChatFormat(tokenizer, model.generation_config.eos_token_id, config["thinking"])
+    prompts = [chat_format.prompt_ids(messages, []) for messages in _prompts(run)]
+    expected = [_answer(model, ids, chat_format) for ids in prompts]
+
+    draft = folder.with_name(f".{folder.name}.draft")
+    try:
+        model = model if is_whole else model.merge_and_unload()
+        model.generation_config.eos_token_id = sorted(chat_format.stop_ids)
+        model.save_pretrained(draft)
+        chat_format.tokenizer.save_pretrained(draft)
+        _card(run).save(draft / "README.md")
+        del model
+        gc.collect()
+        reloaded = load_model(str(draft), torch.float32, CPU)
+        for ids, (reply, log_probs) in zip(prompts, expected, strict=True):
+            found_reply, found = _answer(reloaded, ids, chat_format)
+            if found_reply != reply or not torch.allclose(found, log_probs, atol=TOLERANCE):
+                raise Failure(
+                    "The merged model does not answer as the adapter does, so it was not kept. Use the adapter."
+                )
+        draft.replace(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    size = sum(path.stat().st_size for path in folder.iterdir())
+    return {"run_id": run.id, "folder": str(folder), "bytes": size, "checked_prompts": len(prompts)}
+
+
+def _prompts(run: Run) -> list[list[Json]]:
+    """The opening messages of some of the run's own episodes."""
+    chats = (line["messages"] for line in read_lines(run.path / "episodes.jsonl", last=64))
+    openings = (
+        chat[: [m["role"] for m in chat].index("assistant")]
+        for chat in chats
+        if any(m["role"] == "assistant" for m in chat)
+    )
+    distinct = {repr(opening): opening for opening in openings}
+    return [*distinct.values()][:PROMPTS] or [[{"role": "user", "content": "What is 12 + 30?"}]]
+
+
+@torch.no_grad()
+def _answer(model: Any, ids: list[int], chat_format: ChatFormat) -> tuple[list[int], torch.Tensor]:
+    prompt = torch.tensor([ids])
+    reply = model.generate(
+        input_ids=prompt, max_new_tokens=TOKENS, do_sample=False, eos_token_id=sorted(chat_format.stop_ids)
+    )
+    return reply[0].tolist(), model(input_ids=reply).logits[0, len(ids) - 1 :].log_softmax(-1)
+
+
+def _card(run: Run) -> ModelCard:
+    spec, result = run.spec(), run.result()
+    config = spec["config"]
+    base = config["base_model"]
+    on_hub = not Path(base).is_absolute()
+    measured = "It has not been measured on held-out tasks."
+    if result:
+        metric, (low, high) = result["metric"], result["gain_interval"]
+        measured = (
+            f"On {result['tasks']} held-out tasks ({result['split']} split, greedy), {metric} went from "
+            f"{result['baseline'][metric]:.3f} to {result['final'][metric]:.3f}. The gain is {result['gain']:+.3f}, "
+            f"with a 95% interval of {low:+.3f} to {high:+.3f}: {result['verdict'].replace('_', ' ')}."
+        )
+    names = (
+        "method",
+        "finetune",
+        "loss_fn",
+        "adv_estimator",
+        "learning_rate",
+        "batch_size",
+        "group_size",
+        "max_tokens",
+        "seed",
+    )
+    settings = "\n".join(f"| {name} | {config[name]} |" for name in names)
+    header = ModelCardData(base_model=base if on_hub else None, library_name="transformers", tags=["rl-cli"])
+    return ModelCard(
+        f"---\n{header.to_yaml()}\n---\n\n# {run.id}\n\n"
+        f"{base if on_hub else Path(base).name}, trained with rl-cli on the environment {spec['environment']} "
+        f"for {run.status()['kept_step']} steps. The base model's licence applies.\n\n{measured}\n\n"
+        f"The weights are fp32; loading them in a smaller type may lose part of the training.\n\n"
+        f"| Setting | Value |\n|---|---|\n{settings}\n"
+    )

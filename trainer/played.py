@@ -1,0 +1,23 @@
+"""A finished episode, as plain data that can pass between processes."""
+
+from dataclasses import dataclass, fields
+
+from ..environments.episode import Episode, Message
+from .tokens import Trace
+
+
+@dataclass(frozen=True)
+class Played:
+    traces: list[Trace]  # of the policy's chats
+    messages: list[Message]
+    reply: str
+    reward: float | None
+    rewards: dict[str, float]
+    error: str | None
+    cut_off: bool
+    num_tokens: int
+    num_turns: int
+
+    @classmethod
+    def of(cls, episode: Episode, traces: list[Trace]) -> "Played":
+        return cls(traces, *(getattr(episode, field.name) for field in fields(cls)[1:]))

@@ -1,0 +1,33 @@
+"""A conversation with a run's model, and optionally the same one with its base model."""
+
+from ..agent.errors import UsageError
+from ..environments.episode import Message
+from .chat_format import ChatFormat
+from .config import Config
+from .files import Json
+from .hardware import choose_hardware
+from .models import Learner
+from .probe import choose_engine
+from .runs import Run
+from .tokens import Request
+
+
+class Talker:
+    def __init__(self, run: Run, max_tokens: int) -> None:
+        kept = ("base_model", "adapter", "finetune", "lora_rank", "lora_alpha", "thinking")
+        config = Config(**{name: run.spec()["config"][name] for name in kept})
+        self.learner = learner = Learner(config, choose_hardware())
+        self.chat_format = ChatFormat(learner.tokenizer, learner.eos_token_id, config.thinking)
+        self.engine, _ = choose_engine(learner, self.chat_format, token_budget=None, compiled=False)
+        self.engine.begin_update()
+        learner.load(run.trained)
+        self.max_tokens = max_tokens
+
+    def __call__(self, messages: list[Message], trained: bool) -> Json:
+        ids = self.chat_format.prompt_ids(messages, [])
+        room = min(self.max_tokens, self.learner.context - len(ids))
+        if room < 1:
+            raise UsageError("The conversation no longer fits the model. Type /new to start again.")
+        (sample,) = self.engine.sample([Request(ids, room, 0, len(ids))], 0, trained)
+        text, _ = self.chat_format.parse(ids, sample.ids, [])
+        return {"text": text, "cut_off": sample.ids[-1] not in self.chat_format.stop_ids}
