@@ -102,7 +102,7 @@ class Benchmark:
             best = max(peers, key=peers.__getitem__)
             best_rate, memory = peers[best]
             if self.machine["device"] == "cpu":
-                lines = sides.peer(environment, config | {"total_steps": 2}, ways[best], tuned=False)
+                lines = sides.peer(environment, config | {"total_steps": 1}, ways[best], tuned=False)
                 show("TRL, default allocator", lines)
                 memory = min(memory, lines[-1]["peak_memory_bytes"])
             say(
@@ -133,7 +133,7 @@ class Benchmark:
     def time_to_goal(self) -> None:
         environment = find_environment("sort")
         run = sides.ours(
-            environment, {"base_model": self.model, "total_steps": 40, "eval_every": 4}, self.folder
+            environment, {"base_model": self.model, "eval_every": 4, "eval_size": 128}, self.folder
         )
         scores = {line["step"]: line["accuracy"] for line in run.evals() if line["split"] == "validation"}
         results = {"rl-cli": [line | {"validation": scores.get(line["step"], 0)} for line in run.metrics()]}
@@ -152,7 +152,7 @@ class Benchmark:
 def show(side: str, lines: list[Json]) -> float:
     """Prints the means of the timed steps and returns completion tokens a second."""
     rollout, seconds, tokens = (
-        mean(lines[1:], key) for key in ("rollout_seconds", "seconds", "num_completion_tokens")
+        mean(lines[1:] or lines, key) for key in ("rollout_seconds", "seconds", "num_completion_tokens")
     )
     peak = lines[-1]["peak_memory_bytes"] / 1e9
     say(

@@ -30,7 +30,7 @@ from .vllm_engine import VllmSampler, require_vllm
 
 T = TypeVar("T")
 # Token limits summed over a run, from which compiling the layers saves more time than it takes.
-COMPILE_FROM = {"cuda": 1_000_000, "cpu": 500_000}
+COMPILE_FROM = {"cuda": 1_000_000, "cpu": 200_000}
 
 
 class Experiment:

@@ -34,12 +34,13 @@ def gather_gradient(
         for weight in weights:
             weight.grad = torch.zeros_like(weight)  # Adam moves on a zero gradient too
         packs = make_packs([e.traces for e in mine], experiment.engine.token_budget, shares_prefixes)
+        # Every pass of a sharded model needs every process, so one with fewer packs makes idle passes.
+        passes = max(cluster.gather(len(packs))) if experiment.learner.sharded else len(packs)
         totals = torch.zeros(len(FIGURES), device=experiment.hardware.device)
         for pack in packs:
             totals += backward([mine[index] for index in pack], 1.0)
-        if experiment.learner.sharded:  # every pass needs every process
-            for _ in range(max(cluster.gather(len(packs))) - len(packs)):
-                backward([replace(examples[0])], 0.0)
+        for _ in range(passes - len(packs)):
+            backward([replace(examples[0])], 0.0)
         return totals
 
     experiment.begin_update()

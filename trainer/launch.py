@@ -145,6 +145,7 @@ def _worker_environment() -> dict[str, str]:
         # glibc would hand each large tensor back to the system and fault it in again.
         "MALLOC_MMAP_MAX_": "0",
         "MALLOC_TRIM_THRESHOLD_": str(2**34),
+        "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages, where the system gives them on request
         "HF_HUB_DISABLE_TELEMETRY": "1",
     }
     return defaults | {name: value for name, value in os.environ.items() if name not in AGENT_KEYS}

@@ -23,7 +23,7 @@ GRACE_SECONDS = 20
 
 
 def supervise(run: Run, switch: StopSwitch, job: str, config: Config, device: str) -> Json:
-    """Each process leaves its outcome in a file. The first of them is the cause; the rest follow from it."""
+    """Each process leaves its outcome in a file. The first failure is the cause; the rest follow from it."""
     import torch
 
     local = config.num_processes // config.num_machines
@@ -60,8 +60,9 @@ def supervise(run: Run, switch: StopSwitch, job: str, config: Config, device: st
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
             launcher.wait()
-        outcomes = sorted(folder.glob("*.json"), key=lambda path: path.stat().st_mtime_ns)
-        outcome = (read_json(outcomes[0]) if outcomes else None) or {"status": "stopped"}
+        files = sorted(folder.glob("*.json"), key=lambda path: path.stat().st_mtime_ns)
+        outcomes = [read_json(path) or {} for path in files]
+    outcome = min(outcomes, key=lambda one: one["status"] != "failed", default={"status": "stopped"})
     if outcome["status"] == "stopped" and not run.stop_requested():
         raise Failure(
             f"One of the run's processes died, was stopped or could not start. See {run.log} on each machine, then resume the run."

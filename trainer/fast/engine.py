@@ -11,8 +11,8 @@ from ..hardware import Hardware
 from ..tokens import Request, Sample, Trace
 from .attention import tree_attention
 from .cache import Cache
-from .dense_decoder import DenseDecoder
 from .head import token_log_probs
+from .plain_decoder import PlainDecoder
 from .projections import Frozen, Packed, packs_faster
 from .sampler import Decoder, Sampler
 from .tree import Tree
@@ -36,8 +36,15 @@ class FastEngine:
         causal_model = model.get_base_model()
         backbone, config = causal_model.base_model, causal_model.config
         _check_config(config)
-        self.device = hardware.device
+        self.device, self.graphs, self.compiled = hardware.device, graphs, compiled
         self.sites = find_sites(backbone)
+        if (
+            hardware.device.type == "cpu"
+        ):  # any weight left in the checkpoint's file would keep all of it mapped
+            joined = {site.adapted.base.weight.untyped_storage().data_ptr() for site in self.sites}
+            for weight in causal_model.parameters():
+                if weight.untyped_storage().data_ptr() not in joined:
+                    weight.data = weight.data.clone()
         head = causal_model.get_output_embeddings()
         self.head_weight = head.weight.detach()
         frozen = Packed if packs_faster(self.head_weight) else Frozen
@@ -60,7 +67,7 @@ class FastEngine:
         self.token_budget = token_budget or hardware.token_budget(config, keeps_logits=False)
         self.cache_slots = hardware.cache_slots(config)
         self.cache = Cache(empty_cache, self.cache_slots)
-        self.sampler = Sampler(self.cache, self._decoder(graphs), stop_ids)
+        self.sampler = Sampler(self.cache, self._decoder(), stop_ids)
 
     @torch.no_grad()
     def sample(self, requests: Sequence[Request], temperature: float, trained: bool = True) -> list[Sample]:
@@ -103,17 +110,20 @@ class FastEngine:
 
     def begin_update(self) -> None:
         self.stale = True
+        for copy in self.copies:
+            copy.unload()
         self.cache.forget()
-        if self.device.type != "cuda":  # where CUDA graphs hold the cache's address
+        if not self.graphs:  # which hold the cache's address
             self.release()
 
     def release(self) -> None:
         self.cache.release()
-        self.sampler.decoder = type(self.sampler.decoder)(self.cache, self.head)
+        if self.graphs:
+            self.sampler.decoder = self._decoder()
 
-    def _decoder(self, graphs: bool) -> Decoder:
-        if not graphs:
-            return DenseDecoder(self.cache, self.head)
+    def _decoder(self) -> Decoder:
+        if not self.graphs:
+            return PlainDecoder(self.cache, self.head, self.compiled)
         from .graph_decoder import GraphDecoder  # needs Triton, which only CUDA builds bring
 
         return GraphDecoder(self.cache, self.head)

@@ -54,9 +54,6 @@ class GraphDecoder:
         tokens, log_probs = self.results.cpu().numpy()[:count, :, : len(rows)].transpose(1, 2, 0)
         return tokens.astype(np.int64), log_probs
 
-    def end(self) -> None:
-        """The kernel writes to the cache itself."""
-
     def _load(self, rows: np.ndarray, step: int, count: int) -> None:
         wave = self.wave
         state = np.zeros(self.rows.shape, np.int64)

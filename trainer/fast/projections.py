@@ -24,6 +24,9 @@ class Frozen(nn.Module):
     def load(self, weight: Tensor) -> None:
         self.weight.copy_(weight)  # in place: CUDA graphs hold its address
 
+    def unload(self) -> None:
+        """Frees what the next `load` would not reuse."""
+
 
 class Packed(Frozen):
     """A weight in oneDNN's blocked layout, which a CPU multiplies faster when rows are few."""
@@ -40,6 +43,9 @@ class Packed(Frozen):
 
     def load(self, weight: Tensor) -> None:
         self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 32)
+
+    def unload(self) -> None:
+        self.weight = torch.empty(0)
 
 
 def packs_faster(weight: Tensor) -> bool:
@@ -102,8 +108,6 @@ class _LowRank(torch.autograd.Function):
 
 def _join(parameters: Sequence[Tensor]) -> Tensor:
     """Concatenates the parameters and points them at the result, so that nothing is held twice."""
-    if len(parameters) == 1:
-        return parameters[0].detach()
     joined = torch.cat([parameter.detach() for parameter in parameters])
     for parameter, part in zip(parameters, joined.split([len(p) for p in parameters]), strict=True):
         parameter.data = part

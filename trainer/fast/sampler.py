@@ -31,15 +31,10 @@ class Wave:
 class Decoder(Protocol):
     burst: int  # steps that it likes to take between two looks for finished rows
 
-    def __init__(self, cache: Cache, head: nn.Module) -> None: ...
-
     def begin(self, wave: Wave) -> None: ...
 
     def advance(self, rows: np.ndarray, step: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Tokens and log-probs, [rows, count], of `count` steps from `step`."""
-
-    def end(self) -> None:
-        """Leaves all keys and values of the wave in the cache."""
 
 
 class Sampler:
@@ -100,7 +95,6 @@ class Sampler:
             lengths[rows[stopped]] = step + 1 + stops[stopped].argmax(1)
             step += count
             rows = rows[lengths[rows] > step]
-        self.decoder.end()
         samples = []
         for row, (request, length) in enumerate(zip(wave.requests, lengths, strict=True)):
             sample = Sample(wave.tokens[row, 1 : length + 1].tolist(), log_probs[row, :length].tolist())

@@ -1,0 +1,97 @@
+"""Decoding with plain tensor operations, for a CPU and any device without CUDA graphs."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..draw import draw
+from .cache import Cache
+from .sampler import Wave
+from .twin import run_tokens
+
+GATHERED_VALUES = 2**20  # keys copied out of the cache at a time
+
+
+class PlainDecoder:
+    """Rows whose text is the same so far pass through the model as one."""
+
+    burst = 1
+
+    def __init__(self, cache: Cache, head: nn.Module, compiled: bool) -> None:
+        self.cache, self.head = cache, head
+        options = {"assert_indirect_indexing": False, "cpp.dynamic_threads": True}
+        self.weigh = torch.compile(_weigh_in_place, dynamic=True, options=options) if compiled else _weigh
+
+    def begin(self, wave: Wave) -> None:
+        self.wave = wave
+        self.slots = np.zeros((len(wave.paths), int(wave.starts.max()) + wave.uniform.shape[1]), np.int32)
+        for row, path in zip(self.slots, wave.paths, strict=True):
+            row[: len(path)] = path
+        texts: dict[tuple[int, ...], int] = {}
+        self.texts = np.array([texts.setdefault(tuple(request.ids), len(texts)) for request in wave.requests])
+
+    def advance(self, rows: np.ndarray, step: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        wave, states = self.wave, self.cache.states
+        _, first, source = np.unique(self.texts[rows], return_index=True, return_inverse=True)
+        run = rows[first]
+        ends = wave.starts[run] + step
+        seen = np.arange(ends.max() + 1) <= ends[:, None]
+        tokens, positions, sources, uniform, new_slots, slots, mask = (
+            torch.from_numpy(array).to(states.device)
+            for array in (
+                wave.tokens[run, step],
+                ends,
+                source,
+                wave.uniform[rows, step],
+                self.slots[rows, wave.starts[rows] + step].astype(np.int64),
+                np.where(seen, self.slots[run, : seen.shape[1]], 0),
+                np.where(seen, np.float32(0), np.float32("-inf")),
+            )
+        )
+        _, _, kv_heads, size, dim = states.shape
+        # Each kv head's slots follow the last one's.
+        cells = (
+            slots[:, None]
+            + torch.arange(0, kv_heads * size, size, dtype=torch.int32, device=states.device)[:, None]
+        )
+        bags: list[Tensor] = []
+
+        def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+            new = torch.stack([key, value])
+            states[layer].index_copy_(2, new_slots, new.index_select(2, sources))
+            keys, values = states[layer].view(2, -1, dim)
+            grouped = query.transpose(0, 1).reshape(len(run), kv_heads, -1, dim)
+            weights = self.weigh(grouped, keys, cells, mask, scale)
+            if not bags:
+                bags.append(cells[:, :, None].expand_as(weights).reshape(-1))
+                bags.append(
+                    torch.arange(0, len(bags[0]), cells.shape[-1], dtype=torch.int32, device=states.device)
+                )
+            # A weighted sum of rows, read where they stand in the cache.
+            mixed = functional.embedding_bag(
+                bags[0], values, bags[1], mode="sum", per_sample_weights=weights.view(-1)
+            )
+            return mixed.view(len(run), -1, dim)
+
+        logits = self.head(run_tokens(wave.twin, tokens, positions, attend))
+        chosen, log_probs = (t.cpu().numpy() for t in draw(logits, sources, uniform, wave.temperature))
+        self.texts[rows] = source * logits.shape[-1] + chosen
+        return chosen[:, None], log_probs[:, None]
+
+
+def _weigh(query: Tensor, keys: Tensor, cells: Tensor, mask: Tensor, scale: float) -> Tensor:
+    """Attention weights of query [rows, kv heads, group, dim] on the keys at cells [rows, kv heads, length]."""
+    rows = max(1, GATHERED_VALUES // (cells[0].numel() * keys.shape[-1]))
+    parts = zip(query.float().split(rows), cells.split(rows), strict=True)
+    scores = torch.cat([part @ functional.embedding(where, keys).float().mT for part, where in parts])
+    return torch.add(mask[:, None, None], scores, alpha=scale).softmax(-1).to(keys.dtype)
+
+
+def _weigh_in_place(query: Tensor, keys: Tensor, cells: Tensor, mask: Tensor, scale: float) -> Tensor:
+    """The same, in the form that the compiler turns into one loop that copies no key."""
+    for axis in (1, 2, 3):
+        torch._dynamo.mark_static(query, axis)
+    seen = keys[cells].float()
+    scores = torch.stack([(head[:, :, None] * seen).sum(-1) for head in query.float().unbind(2)], 2)
+    return (scores * scale + mask[:, None, None]).softmax(-1).to(keys.dtype)
