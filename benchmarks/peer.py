@@ -170,5 +170,7 @@ def user(text: str) -> list[dict[str, str]]:
 
 
 if __name__ == "__main__":
+    # cuDNN would plan attention anew for every length that generate reaches.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     request = json.loads(sys.argv[1])
     Peer(request["environment"], Config(**request["config"]), request["way"], request["goal"]).trainer.train()

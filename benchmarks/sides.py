@@ -20,9 +20,9 @@ def peer_ways(device: str, cpu_micro_batch: int) -> dict[str, Json]:
         return {"generate": {"micro_batch": cpu_micro_batch}}
     batching = {"use_cuda_graph": True, "max_memory_percent": 0.2}
     return {
-        "generate": {"micro_batch": 16},
+        "generate": {"micro_batch": 4 * cpu_micro_batch},
         "continuous batching": {
-            "micro_batch": 16,
+            "micro_batch": 4 * cpu_micro_batch,
             "use_transformers_continuous_batching": True,
             "transformers_continuous_batching_config": batching,
         },

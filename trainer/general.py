@@ -20,6 +20,7 @@ class GeneralEngine:
     def __init__(
         self, learner: Learner, stop_ids: Collection[int], token_budget: int, cache_slots: int
     ) -> None:
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it would plan attention anew for every length
         self.learner = learner
         self.device = learner.hardware.device
         self.stop_ids = sorted(stop_ids)

@@ -148,8 +148,9 @@ class FastEngine:
     def _compile(self) -> None:
         """Layers are compiled one by one: they share their code, so it is compiled once."""
         torch._dynamo.config.recompile_limit = 32
-        # A CPU's sampling twin holds packed weights, which the compiler cannot trace.
-        twins = {self.adapted, self.sampling, self.base} if self.device.type == "cuda" else {self.adapted}
+        # A GPU gains in sampling, where each kernel launch counts. A CPU gains in the update, and its
+        # sampling twin holds packed weights that the compiler cannot trace.
+        twins = {self.sampling, self.base} if self.device.type == "cuda" else {self.adapted}
         for twin in twins:
             for layer in decoder_layers(twin):
                 layer.forward = torch.compile(

@@ -14,7 +14,7 @@ GRAPH_ROWS = (16, 32, 64, 128, 192, 256, 384, MAX_ROWS)
 
 
 class GraphDecoder:
-    burst = 8
+    burst = 16
 
     def __init__(self, cache: Cache, head: nn.Module) -> None:
         self.cache, self.head = cache, head
