@@ -31,6 +31,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=3, help="steps timed, after one that warms up")
     parser.add_argument("--group-size", type=int, default=8)
     parser.add_argument("--eager", action="store_true", help="do not compile, as in a short run")
+    parser.add_argument("--time-only", action="store_true", help="skip TRL's extra run for memory on a CPU")
     parser.add_argument("--no-peer", action="store_true")
     options = parser.parse_args()
     if unknown := set(options.workloads) - {*WORKLOADS, "sort"}:
@@ -101,13 +102,16 @@ class Benchmark:
         if peers:
             best = max(peers, key=peers.__getitem__)
             best_rate, memory = peers[best]
-            if self.machine["device"] == "cpu":
+            if self.machine["device"] == "cpu" and not options.time_only:
                 lines = sides.peer(environment, config | {"total_steps": 1}, ways[best], tuned=False)
                 show("TRL, default allocator", lines)
                 memory = min(memory, lines[-1]["peak_memory_bytes"])
-            say(
-                f"  {rate / best_rate:.1f}x TRL's best, in {ours[-1]['peak_memory_bytes'] / memory:.2f} of its memory"
+            share = (
+                ""
+                if options.time_only
+                else f", in {ours[-1]['peak_memory_bytes'] / memory:.2f} of its memory"
             )
+            say(f"  {rate / best_rate:.1f}x TRL's best{share}")
 
     def show_floor(self, lines: list[Json]) -> None:
         """The matrix products alone, with each group's prompt run once and all weights read for each token."""

@@ -30,7 +30,8 @@ def tasks(split: str, count: int = 3, low: int = 10, high: int = 99) -> Iterator
     lists = [list(numbers) for numbers in drawn if list(numbers) != sorted(numbers)]
     held_out = max(1, len(lists) // 5)
     for numbers in lists[:held_out] if split == "test" else lists[held_out:]:
-        yield {"prompt": PROMPT.format(numbers=", ".join(map(str, numbers))), "numbers": numbers}
+        given, ordered = (", ".join(map(str, order)) for order in (numbers, sorted(numbers)))
+        yield {"prompt": PROMPT.format(numbers=given), "numbers": numbers, "solution": ordered}
 
 
 @reward
