@@ -116,6 +116,7 @@ class Experiment:
             self.path,
             self.config.rollout_engine,
             torch.__version__,
+            self.learner.causal_model.config.to_json_string(),
         )
 
         def greedy(requests: list[Request], trained: bool) -> list[Sample]:

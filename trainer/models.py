@@ -1,7 +1,7 @@
 """Loads the model that learns: a base model with a LoRA adapter, or all of it trainable."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from importlib.util import find_spec
@@ -40,7 +40,7 @@ class Learner:
         model.generation_config = (
             GenerationConfig()
         )  # the checkpoint's own sampling settings must not leak in
-        self.base_hash = _hash(model, model.state_dict().values())
+        self.base_hash = _hash(model.state_dict().values())
         self.context: int = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 2**20
 
         torch.manual_seed(config.seed)
@@ -59,7 +59,7 @@ class Learner:
         self.model = model.eval()
         self.causal_model = model if self.finetune == "full" else model.get_base_model()
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
-        self.start_hash = self.base_hash + (_hash(model, self.weights) if config.adapter else "")
+        self.start_hash = self.base_hash + (_hash(self.weights) if config.adapter else "")
         if self.sharded:
             self._shard()
 
@@ -187,14 +187,9 @@ def explained(name: str) -> Iterator[None]:
         raise UsageError(f"The model {name} could not be loaded. {fix}") from error
 
 
-def _hash(model: Any, weights: Any) -> str:
-    """Covers the config and every weight, in seconds even for a large model: they are summed on the device."""
-    settings = {
-        key: value
-        for key, value in model.config.to_dict().items()
-        if key not in ("_name_or_path", "transformers_version")
-    }
-    digest = hashlib.sha256(repr(sorted(settings.items())).encode())
+def _hash(weights: Iterable[torch.Tensor]) -> str:
+    """Covers every weight, in seconds even for a large model: rows and columns are summed on the device."""
+    digest = hashlib.sha256()
     for weight in weights:
         table = torch.atleast_2d(weight.detach()).flatten(1).contiguous()
         words = table.view(torch.int16) if table.itemsize > 1 else table.view(torch.int8)

@@ -195,3 +195,24 @@ def test_a_malformed_call_has_no_name_and_can_be_answered(name, inside, ending):
 def test_a_chat_that_the_template_refuses_is_a_usage_error():
     with pytest.raises(UsageError, match="roles user, user"):
         chat_format("gemma").prompt_ids([OPENING[1], OPENING[1]], [])
+
+
+@pytest.mark.parametrize("name", ["smollm2", "qwen2_5", "qwen3", "llama3_1", "gemma", None])
+def test_a_taught_reply_is_read_back_as_what_it_was(name):
+    format_ = chat_format(name)
+    prompt = format_.prompt_ids(OPENING, TOOLS)
+    calling = {"role": "assistant", "content": "", "tool_calls": [{"type": "function", "function": CALL}]}
+    said, called = (
+        format_.reply_ids(prompt, m, TOOLS) for m in ({"role": "assistant", "content": "3"}, calling)
+    )
+    assert decode(said) == "3" + END_OF_TURN[name]
+    assert format_.parse(prompt, called, TOOLS)[1] == [CALL]
+
+
+def test_thinking_can_be_switched_off_where_the_template_allows():
+    assert not chat_format("qwen2_5").can_switch_thinking
+    assert chat_format("qwen3").can_switch_thinking
+    on, off = (
+        decode(ChatFormat(tokenizer(), None, thinking).prompt_ids(OPENING, [])) for thinking in (True, False)
+    )
+    assert off == on + "<think>\n\n</think>\n\n"

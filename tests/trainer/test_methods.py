@@ -158,3 +158,18 @@ def test_long_prompts_are_dropped_and_counted_never_cut(tiny_model, tmp_path):
     experiment = open_experiment(tmp_path / "long.py", tiny_model, max_tokens=8)
     assert max(task["prompt"].count(" a") for task in experiment.tasks["test"]) == 512 - 8 - 4
     assert experiment.notes[0].startswith("18 tasks are left out")
+
+
+def test_a_baseline_is_sampled_once_but_scored_every_time(tiny_model, tiny_environment, tmp_path):
+    first = open_experiment(tiny_environment, tiny_model, moved=False).evaluate("test")
+    (tmp_path / "edited.py").write_text(tiny_environment.read_text().replace('== ["yes"]', '!= ["yes"]'))
+    again = open_experiment(tmp_path / "edited.py", tiny_model, moved=False)
+    again.engine.sample = None
+    assert [(one.reply, one.reward) for one in again.evaluate("test")] == [
+        (o.reply, 1 - o.reward) for o in first
+    ]
+    for other in (
+        open_experiment(tiny_environment, tiny_model),
+        open_experiment(tiny_environment, tiny_model, moved=False, max_tokens=5),
+    ):
+        assert [one.reply for one in other.evaluate("test")] != [one.reply for one in first]
