@@ -96,6 +96,10 @@ class Workbench:
         options = config.pop("options")
         config |= {"num_epochs": None} if "total_steps" in changes else {}
         resumed, status = build_config(config | changes), run.status()
+        if status["status"] == "completed" and status["step"] < status["total_steps"]:
+            raise UsageError(
+                f"Run {run.id} ended early by itself. To go on, train with --base-model {run.id}."
+            )
         if resumed.last_step < status["step"] or (
             status["status"] == "completed" and resumed.last_step == status["step"]
         ):

@@ -84,9 +84,14 @@ def _from_run(settings: Json) -> Json:
         return settings
     earlier = run.require_trained().spec()["config"]
     if earlier["finetune"] == "full":
-        return settings | {"base_model": str(run.trained)}
+        return {"thinking": earlier["thinking"]} | settings | {"base_model": str(run.trained)}
     inherited = {name: earlier[name] for name in ("base_model", "lora_rank", "lora_alpha")}
-    return {"finetune": earlier["finetune"]} | settings | inherited | {"adapter": str(run.trained)}
+    return (
+        {name: earlier[name] for name in ("finetune", "thinking")}
+        | settings
+        | inherited
+        | {"adapter": str(run.trained)}
+    )
 
 
 def _options(config: Config) -> Json:

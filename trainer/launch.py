@@ -40,9 +40,8 @@ def call(job: str, **request: Any) -> Json:
             process = _spawn(["call", name], log)
         try:
             code = process.wait()
-        except BaseException:
+        finally:
             _kill(process)
-            raise
         answer = read_json(folder / "answer.json")
         if answer is None:
             raise _died(code, (folder / "log.txt").read_text(errors="replace"))
@@ -120,7 +119,7 @@ def _died(code: int, output: str) -> Failure:
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
-    with process, suppress(ProcessLookupError):
+    with process, suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
 
 
@@ -131,7 +130,7 @@ def worker_command(*arguments: str) -> list[str]:
 def _spawn(arguments: list[str], log: IO[str], inherited: int | None = None) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         worker_command(*arguments),
-        stdin=subprocess.PIPE if inherited else subprocess.DEVNULL,
+        stdin=subprocess.PIPE,
         stdout=log,
         stderr=log,
         env=_worker_environment(),

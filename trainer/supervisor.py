@@ -1,6 +1,7 @@
 """Runs a job on several processes through `accelerate launch`, and reports how it ended."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -89,7 +90,7 @@ def end_with(supervisor: int) -> None:
         with suppress(psutil.NoSuchProcess):
             while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.1)
-        os.killpg(0, 9)
+        os.killpg(0, signal.SIGKILL)
 
     threading.Thread(target=watch, daemon=True).start()
 

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import sys
 import threading
 import traceback
@@ -27,6 +28,8 @@ RESERVE_BYTES = 2**16  # freed at the end, so that a full disk can still be repo
 
 
 def main(kind: str, *arguments: str) -> None:
+    if kind in ("call", "talk"):
+        _end_with_caller()
     if kind == "call":
         _answer(Path(*arguments))
     elif kind == "talk":
@@ -35,6 +38,18 @@ def main(kind: str, *arguments: str) -> None:
         _be_rank(*arguments)
     else:
         _own_run(kind, *arguments)
+
+
+def _end_with_caller() -> None:
+    """The caller holds our standard input open for as long as it lives."""
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def watch() -> None:
+        os.read(pipe, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _answer(folder: Path) -> None:

@@ -1,11 +1,13 @@
 """resume, export and chat, as a user types them."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
-from cli.support import rl_cli, rl_json
+from cli.support import rl_cli, rl_json, start_cli, wait_until
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
@@ -63,3 +65,16 @@ def test_a_stored_run_of_every_format_opens_whole(tmp_path, version):
     assert rl_cli(tmp_path, "export", "latest", "merged").returncode == 0
     resumed = rl_json(tmp_path, "resume", "latest", "--total-steps", "8")
     assert (resumed["status"], resumed["step"]) == ("completed", 8)
+
+
+def test_a_killed_command_leaves_no_worker_behind(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import os, time\nopen('pid', 'w').write(str(os.getpid()))\ntime.sleep(600)\n"
+    )
+    with start_cli(tmp_path, "tasks", "slow.py") as command:
+        wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
+        worker = psutil.Process(int((tmp_path / "pid").read_text()))
+        command.kill()
+    with suppress(psutil.NoSuchProcess):
+        wait_until(lambda: worker.status() == psutil.STATUS_ZOMBIE)
+    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE

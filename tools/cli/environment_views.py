@@ -66,6 +66,8 @@ def show_preflight(report: Json) -> None:
 def show_evaluation(report: Json) -> None:
     say(f"{report['base_model']} on {report['tasks']} tasks ({report['split']} split)\n")
     _show_figures(report, ("By name", _named(report)))
+    for warning in report["warnings"]:
+        say(("Warning: ", "yellow"), warning)
     if report["first_error"]:
         say(("First error: ", "yellow"), report["first_error"])
     for sample in report["samples"][:SAMPLES]:
