@@ -8,8 +8,10 @@ from ..agent.errors import Failure, UsageError
 if TYPE_CHECKING:
     from .episode import Chat, Episode
     from .hub import read_hub_rows
+    from .judging import judge
     from .maths.extract import final_answer, has_box
     from .maths.verifier import check_math_answers, verify_math
+    from .partner import partner_endpoint
     from .rewards import reward
     from .rows import read_rows
 
@@ -21,6 +23,8 @@ __all__ = [
     "check_math_answers",
     "final_answer",
     "has_box",
+    "judge",
+    "partner_endpoint",
     "read_hub_rows",
     "read_rows",
     "reward",
@@ -34,6 +38,8 @@ _HOMES = {
     "check_math_answers": "maths.verifier",
     "final_answer": "maths.extract",
     "has_box": "maths.extract",
+    "judge": "judging",
+    "partner_endpoint": "partner",
     "read_hub_rows": "hub",
     "read_rows": "rows",
     "reward": "rewards",

@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from ..agent.errors import Failure
 from .thinking import without_thinking
 from .toolbox import Toolbox
 
@@ -33,6 +34,10 @@ class Model(Protocol):
 
 class ContextFull(Exception):
     """A conversation has no room for another turn."""
+
+
+class PartnerFailure(Failure):
+    """The partner's server failed. Unlike a fault of the local model, this costs only the episode."""
 
 
 class EpisodeOver(BaseException):
@@ -69,9 +74,15 @@ class Episode:
         self._policies.append(chat)
         return chat
 
-    def partner(self, system: str | None = None) -> "Chat":
-        """Start a chat with an untrained model: a simulated user, or a judge."""
-        return Chat(self, self._model.conversation(trained=False), system, (), trained=False)
+    def partner(self, system: str | None = None, endpoint: dict[str, str] | None = None) -> "Chat":
+        """Start a chat with an untrained model: a simulated user, or a judge.
+
+        It is the frozen base model, unless `endpoint`, from `partner_endpoint`, names a server.
+        """
+        from .partner import RemoteConversation
+
+        conversation = RemoteConversation(**endpoint) if endpoint else self._model.conversation(trained=False)
+        return Chat(self, conversation, system, (), trained=False)
 
 
 class Chat:
@@ -126,6 +137,8 @@ class Chat:
             self._episode.num_turns -= self._trained
             self._episode.cut_off = True
             raise EpisodeOver("the chat no longer fits the model's context") from None
+        except PartnerFailure:
+            raise
         except Exception as fault:
             self._episode.fault = fault
             raise EpisodeOver("the model failed") from None

@@ -1,0 +1,20 @@
+"""How much a sandboxed process may use."""
+
+from dataclasses import dataclass
+
+MIB = 2**20
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 5
+    """Of processor time, which a busy machine does not use up."""
+    memory_bytes: int = 1024 * MIB
+    processes: int = 1
+    output_bytes: int = MIB
+    file_bytes: int = 64 * MIB
+
+    @property
+    def wall_seconds(self) -> float:
+        """For code that waits rather than computes."""
+        return 3 * self.seconds + 1

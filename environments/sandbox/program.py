@@ -1,0 +1,24 @@
+"""Runs one Python program in a fresh sandbox."""
+
+import asyncio
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+from .limits import Limits
+from .process import Outcome
+from .walls import check_sandbox, start
+
+_DEFAULT_LIMITS = Limits()
+# More programs than cores would only use up each other's time.
+_threads = ThreadPoolExecutor(os.cpu_count(), "sandbox")
+
+
+async def run_python(source: str, stdin: str = "", limits: Limits = _DEFAULT_LIMITS) -> Outcome:
+    """Whatever the program does is in the outcome. A Failure means that the sandbox itself is broken."""
+    return await asyncio.wrap_future(_threads.submit(_run, source, stdin, limits))
+
+
+def _run(source: str, stdin: str, limits: Limits) -> Outcome:
+    request = f"{json.dumps(source)}\n{stdin}".encode(errors="replace")
+    return start(check_sandbox(), limits).exchange(request, limits.wall_seconds, last=True)

@@ -1,0 +1,95 @@
+"""Starts a process behind bubblewrap, or else behind Landlock or Seatbelt."""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from ...agent.errors import Failure
+from .limits import Limits
+from .process import Process
+from .syscalls import compile_filter
+from .visible import PACKAGE, PYTHON, interpreter, site_packages
+
+BUBBLEWRAP = "bubblewrap"
+KERNEL = "Landlock" if sys.platform == "linux" else "Seatbelt"
+FIX = (
+    "On Linux, install bubblewrap and libseccomp (`sudo apt install bubblewrap libseccomp2`) and allow user "
+    "namespaces, or use a kernel with Landlock (5.13 or later). On Windows, use WSL 2."
+)
+_GUEST = Path(__file__).resolve().with_name("guest.py")
+
+
+@cache
+def check_sandbox() -> str:
+    """The name of the sandbox that works here, found by running it: being installed proves nothing."""
+    problems = []
+    for walls in (BUBBLEWRAP, KERNEL):
+        try:
+            start(walls, Limits()).close()
+        except (Failure, OSError, ImportError, RuntimeError) as error:
+            problems.append(f"{walls}: {error}")
+        else:
+            return walls
+    raise Failure(f"No sandbox works here, so a model's code cannot be run ({'; '.join(problems)}). {FIX}")
+
+
+def start(walls: str, limits: Limits, module: Path | None = None, readable: Sequence[Path] = ()) -> Process:
+    """A confined Python that waits for a program, or for calls to `module`."""
+    packages = site_packages() if module else []
+    ours = [PACKAGE / "agent", PACKAGE / "environments"] if module else [_GUEST]
+    visible = [*interpreter(), *packages, *ours, *readable]
+    beside = [path for path in readable if module and path.parent == module.parent]
+    if module and module.parent in readable:
+        beside = list(module.parent.iterdir())
+    scratch = tempfile.TemporaryDirectory(prefix="rl-cli-sandbox-", ignore_cleanup_errors=True)
+    has_namespaces = walls == BUBBLEWRAP
+    orders = {
+        "module": module,
+        "package": PACKAGE,
+        "links": beside,
+        "readable": [] if has_namespaces else visible,
+        "library": None if has_namespaces else _library(),
+        "filter": sys.platform == "linux" and compile_filter(limits.processes > 1, has_namespaces).hex(),
+        **vars(limits),
+    }
+    variables = {
+        "HOME": scratch.name,
+        "TMPDIR": scratch.name,
+        "PATH": f"{PYTHON.parent}:/usr/bin:/bin",
+        "PYTHONPATH": os.pathsep.join(map(str, packages)),
+        "PYTHONHASHSEED": "0",
+        "PYTHONUTF8": "1",
+        "OMP_NUM_THREADS": "1",
+    }
+    command = [str(PYTHON), "-S", "-P", "-B", str(_GUEST), json.dumps(orders, default=str)]
+    if has_namespaces:
+        command = [*_bubblewrap(visible, scratch.name, limits), *command]
+    # bubblewrap keeps two processes of its own.
+    return Process(command, variables, scratch, limits, helpers=2 if has_namespaces else 0)
+
+
+def _bubblewrap(visible: list[Path], scratch: str, limits: Limits) -> list[str]:
+    program = shutil.which("bwrap")
+    if program is None:
+        raise Failure("not installed")
+    size = ["--size", str(limits.file_bytes)]
+    command = [program, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--dev", "/dev"]
+    command += ["--proc", "/proc", "--remount-ro", "/proc"]
+    command += [*size, "--tmpfs", "/dev/shm", *size, "--tmpfs", "/tmp", *size, "--tmpfs", scratch]
+    for path in dict.fromkeys(visible):
+        if not any(parent in visible for parent in path.parents):
+            command += ["--ro-bind", str(path), str(path)]
+    return [*command, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", scratch]
+
+
+def _library() -> Path:
+    spec = find_spec("nono_py")
+    if spec is None or spec.origin is None:
+        raise Failure("the package nono-py is not installed")
+    return Path(spec.origin).parent
