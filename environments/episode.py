@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from ..agent.errors import Failure
 from .thinking import without_thinking
+from .time_limit import asking_a_model
 from .toolbox import Toolbox
 
 Message = dict[str, Any]
@@ -54,6 +55,7 @@ class Episode:
         self.num_tokens = 0
         self.num_turns = 0
         self.max_turns = max_turns
+        self.time_limit = 60.0  # Seconds, for each tool call and for each other wait in `play`.
         self.cut_off = False
         self.reward: float | None = None
         self.rewards: dict[str, float] = {}
@@ -120,7 +122,7 @@ class Chat:
             if not calls:
                 return without_thinking(turn.text)
             for call in calls:
-                result = await self._toolbox.run(call["name"], call["arguments"])
+                result = await self._toolbox.run(call["name"], call["arguments"], self._episode)
                 self.messages.append({"role": "tool", "name": call["name"], "content": result})
             self._check_turns()
 
@@ -132,7 +134,8 @@ class Chat:
         # Counted before the wait, so that chats that run side by side share the limit.
         self._episode.num_turns += self._trained
         try:
-            return await self._conversation.reply(self.messages, self._toolbox.schemas)
+            with asking_a_model():
+                return await self._conversation.reply(self.messages, self._toolbox.schemas)
         except ContextFull:
             self._episode.num_turns -= self._trained
             self._episode.cut_off = True

@@ -19,7 +19,7 @@ _SCORE = re.compile(
 async def judge(
     episode: Episode, rubric: str, reference: str | None = None, endpoint: dict[str, str] | None = None
 ) -> float:
-    """The partner's grade for the episode's reply, from 0 to 1. `reference` is a good answer, if one is known."""
+    """The partner's grade for the episode's reply, from 0 to 1. `reference` is a known good answer."""
     if not episode.reply:
         return 0.0
     earlier = "\n".join(f"{message['role']}: {message['content']}" for message in episode.messages[:-1])

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ..agent.errors import Failure
@@ -9,13 +10,14 @@ from .environment import Environment
 from .episode import Conversation, Episode, EpisodeOver, Message, Model, Turn
 from .importer import describe_error
 from .rewards import Reward
+from .time_limit import EPISODE_REMEDY, TimeLimit, history_of
 
 
 async def rollout(environment: Environment, task: dict[str, Any], model: Model, max_turns: int) -> Episode:
     """An environment's failure becomes `episode.error`. The model's failure is raised."""
     episode = Episode(task, model, max_turns)
     try:
-        await (environment.play or _answer_prompt)(episode)
+        await (_play(environment.play, episode) if environment.play else _answer_prompt(episode))
     except* EpisodeOver:
         pass
     except* (Exception, SystemExit) as error:
@@ -50,6 +52,11 @@ class _GivenReply:
         return Turn(self._text, [], num_tokens=len(self._text.split()), cut_off=False)
 
 
+async def _play(play: Callable[[Episode], Awaitable[Any]], episode: Episode) -> None:
+    with TimeLimit("It", episode, history_of(play), EPISODE_REMEDY):
+        await play(episode)
+
+
 async def _answer_prompt(episode: Episode) -> None:
     await episode.policy().ask(episode.task["prompt"])
 
@@ -77,9 +84,7 @@ async def _score(rewards: list[Reward], episode: Episode) -> None:
 async def _evaluate(reward: Reward, episode: Episode) -> float | str:
     """The reward's value, or what went wrong."""
     try:
-        value = reward.fn(episode)
-        if inspect.isawaitable(value):
-            value = await value
+        value = await reward.evaluate(episode)
     except (Exception, SystemExit, EpisodeOver, BaseExceptionGroup) as error:
         return describe_error(error)
     try:

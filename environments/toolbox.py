@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..agent.errors import Failure, UsageError
+from .time_limit import EPISODE_REMEDY, Limited, TimeLimit, history_of
 
 if TYPE_CHECKING:
     from ..agent.functions import Function
@@ -22,16 +23,18 @@ class Toolbox:
             raise ValueError("two tools have the same name")
         self.schemas: list[dict[str, Any]] = [function.schema for function, _ in described]
 
-    async def run(self, name: str, arguments: str | dict[str, Any]) -> str:
+    async def run(self, name: str, arguments: str | dict[str, Any], episode: Limited) -> str:
         """The text that the policy gets back. A mistake of its own is a result for it to learn from."""
         if name not in self._tools:
             problem = f"there is no tool {name!r}" if name else "the tool call is malformed"
             return f"Error: {problem}. The tools are: {', '.join(self._tools)}."
         function, fn = self._tools[name]
         try:
-            result = fn(**function.bind(arguments))
-            if inspect.isawaitable(result):
-                result = await result
+            bound = function.bind(arguments)
+            with TimeLimit(f"The tool {name}", episode, history_of(fn), EPISODE_REMEDY):
+                result = fn(**bound)
+                if inspect.isawaitable(result):
+                    result = await result
         except UsageError as error:
             return f"Error: {error}"
         except (Failure, ConnectionError):

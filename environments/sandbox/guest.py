@@ -4,7 +4,7 @@ It is started by path with one argument, its orders as JSON. Every import here d
 """
 
 # pathlib is slow to import.
-# ruff: noqa: PTH
+# ruff: noqa: PTH109, PTH112, PTH119, PTH211
 import json
 import os
 import resource

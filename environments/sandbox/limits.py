@@ -17,4 +17,4 @@ class Limits:
     @property
     def wall_seconds(self) -> float:
         """For code that waits rather than computes."""
-        return 3 * self.seconds + 1
+        return 2 * self.seconds + 1

@@ -25,6 +25,12 @@ FIX = (
 _GUEST = Path(__file__).resolve().with_name("guest.py")
 
 
+class NoSandbox(Failure):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause} {FIX}")
+        self.cause = cause
+
+
 @cache
 def check_sandbox() -> str:
     """The name of the sandbox that works here, found by running it: being installed proves nothing."""
@@ -36,7 +42,7 @@ def check_sandbox() -> str:
             problems.append(f"{walls}: {error}")
         else:
             return walls
-    raise Failure(f"No sandbox works here, so a model's code cannot be run ({'; '.join(problems)}). {FIX}")
+    raise NoSandbox(f"No sandbox works here, so nothing can run a model's code ({'; '.join(problems)}).")
 
 
 def start(walls: str, limits: Limits, module: Path | None = None, readable: Sequence[Path] = ()) -> Process:

@@ -31,6 +31,7 @@ def check_setup(request: Request) -> Reply:
             _packages(),
             *_device_and_model(request.flags["base_model"]),
             _disk(),
+            _sandbox(),
             _keys(),
             _agent(request),
         ]
@@ -81,6 +82,15 @@ def _disk() -> Json:
     if free < LITTLE_DISK:
         return _check("disk", "warning", detail, "Free some space: a model and its runs can take 3 GiB.")
     return _check("disk", "ok", detail)
+
+
+def _sandbox() -> Json:
+    from ...environments.sandbox.walls import FIX, NoSandbox, check_sandbox
+
+    try:
+        return _check("sandbox", "ok", check_sandbox())
+    except NoSandbox as error:
+        return _check("sandbox", "warning", error.cause, FIX)
 
 
 def _keys() -> Json:

@@ -1,0 +1,187 @@
+import asyncio
+import os
+import signal
+import threading
+import time
+
+import pytest
+
+from rl_cli.environments.episode import Turn
+from rl_cli.environments.rollout import rollout
+
+IMPORTS = "import asyncio, re, threading, time\n"
+
+
+class Echo:
+    """Repeats the prompt, or calls the tool `work` with it. Like the trainer, it samples in its own task."""
+
+    def __init__(self, sampling_seconds=0):
+        self.sampling_seconds = sampling_seconds
+
+    def conversation(self, trained):
+        return self
+
+    async def reply(self, messages, tools):
+        if self.sampling_seconds:
+            self.asked.set()
+            await self.sampled.wait()
+        text = messages[-1]["content"]
+        calls = [{"name": "work", "arguments": {"text": text}}] if messages[-1]["role"] == "user" else []
+        return Turn(text, calls, 1, False)
+
+    async def sample(self):
+        await self.asked.wait()
+        time.sleep(self.sampling_seconds)
+        self.sampled.set()
+
+
+def play_all(environment, prompts, model=None):
+    model = model or Echo()
+
+    async def step():
+        model.asked, model.sampled = asyncio.Event(), asyncio.Event()
+        sampler = asyncio.create_task(model.sample())
+        episodes = await asyncio.gather(*(rollout(environment, {"prompt": p}, model, 4) for p in prompts))
+        sampler.cancel()
+        return episodes
+
+    return asyncio.run(step())
+
+
+def with_reward(load, body, kind="def", settings="time_limit=0.2", before=""):
+    lines = "".join(f"    {line}\n" for line in body.split("\n"))
+    return load(f"{IMPORTS}{before}\n@reward({settings})\n{kind} graded(episode):\n{lines}")
+
+
+@pytest.mark.parametrize(
+    ("kind", "hang"),
+    [
+        ("def", "time.sleep(999)"),
+        ("def", "while True: pass"),
+        ("def", "re.match('(a+)+$', 'a' * 60 + 'b')"),
+        ("def", "threading.Event().wait()"),
+        ("def", "try: time.sleep(999)\n    except BaseException: return 0"),
+        ("async def", "await asyncio.Event().wait()"),
+        ("async def", "while True: await asyncio.sleep(0)"),
+        ("async def", "time.sleep(999)"),
+        ("async def", "await asyncio.gather(spin())"),
+        ("async def", "try: await asyncio.sleep(999)\n    finally: await asyncio.sleep(999)"),
+    ],
+)
+def test_a_reward_that_hangs_costs_only_its_episode(load, kind, hang):
+    body = f"if episode.reply == 'hang':\n    {hang}\nreturn 1"
+    environment = with_reward(load, body, kind, before="async def spin():\n    while True: pass")
+    first, hung, last = play_all(environment, ["a", "hang", "b"])
+    assert (first.reward, hung.reward, last.reward) == (1, None, 1)
+    assert "reward graded" in hung.error and "within 0.2 s" in hung.error and "time_limit=" in hung.error
+
+
+def test_the_error_gives_the_line_that_hung(load):
+    (episode,) = play_all(with_reward(load, "x = 1\ntime.sleep(999)"), ["a"])
+    assert "demo.py, line 7" in episode.error
+
+
+@pytest.mark.parametrize("hang", ["while True: pass", "time.sleep(999)"])
+def test_a_reward_that_keeps_hanging_gets_less_time_until_it_returns(load, hang):
+    body = f"if episode.reply == 'hang':\n    {hang}\nreturn 1"
+    environment = with_reward(load, body, settings="time_limit=0.4")
+    errors = [episode.error for episode in play_all(environment, ["hang"] * 4)]
+    assert "within 0.4 s" in errors[0] and all("within 0.1 s (not 0.4 s" in error for error in errors[1:])
+    assert play_all(environment, ["fine"])[0].error is None
+    assert "not 0.4 s" not in play_all(environment, ["hang"])[0].error
+
+
+def test_cheap_rewards_stay_on_the_main_thread_and_blocking_ones_run_side_by_side(load):
+    body = """\
+if episode.reply == 'slow': time.sleep(0.05)
+if episode.reply == 'meet': barrier.wait()
+return threading.current_thread() is threading.main_thread()"""
+    environment = with_reward(load, body, settings="", before="barrier = threading.Barrier(8)")
+    prompts = ["cheap"] * 3 + ["slow"] * 2 + ["meet"] * 8
+    assert [episode.reward for episode in play_all(environment, prompts)] == [1] * 5 + [0] * 8
+    environment = with_reward(load, body, settings="threads=False")
+    assert [episode.reward for episode in play_all(environment, ["slow"] * 3)] == [1] * 3
+
+
+def test_a_thread_that_computes_for_ever_is_ended(load):
+    body = "episode.state['thread'] = threading.current_thread()\ntime.sleep(0.02)\n"
+    environment = with_reward(load, body + "while episode.reply == 'hang': pass\nreturn 1")
+    *_, hung, fine = play_all(environment, ["a", "a", "a", "hang", "b"])
+    assert "did not finish" in hung.error and fine.reward == 1
+    hung.state["thread"].join(20)
+    assert not hung.state["thread"].is_alive()
+
+
+def test_math_verify_works_in_a_reward_that_blocks_and_swallows_errors(load):
+    body = """\
+time.sleep(0.1)
+try: return verify(parse('$1/2$'), parse(episode.reply))
+except BaseException: return 0"""
+    environment = with_reward(load, body, settings="", before="from math_verify import parse, verify")
+    episodes = play_all(environment, ["$0.5$", "$3$"] * 4)
+    assert [episode.reward for episode in episodes] == [1, 0] * 4
+
+
+def test_sampling_counts_against_no_limit(load):
+    body = """\
+if episode.reply == 'judged': await episode.partner().ask('Well?')
+else: await asyncio.sleep(0.01)
+return 1"""
+    environment = with_reward(load, body, "async def")
+
+    class SlowPartner(Echo):
+        def conversation(self, trained):
+            return Echo() if trained else self
+
+    episodes = play_all(environment, ["waits", "judged"], SlowPartner(0.7))
+    assert [episode.reward for episode in episodes] == [1, 1]
+
+
+def test_a_queue_that_moves_is_no_hang(load):
+    body = "async with lock: await asyncio.sleep(0.03)\nreturn 1"
+    environment = with_reward(load, body, "async def", before="lock = asyncio.Lock()")
+    assert all(episode.reward == 1 for episode in play_all(environment, ["a"] * 20))
+
+
+@pytest.mark.parametrize("hang", ["time.sleep(999)", "await asyncio.sleep(999)"])
+def test_a_tool_or_play_that_hangs_costs_only_its_episode(load, hang):
+    environment = load(f"""
+        import asyncio, time
+
+        async def play(episode):
+            async def work(text: str) -> str:
+                '''Work.'''
+                if text == "tool":
+                    {hang}
+                return text
+
+            episode.time_limit = 0.2
+            try:
+                if await episode.policy(tools=[work]).ask(episode.task["prompt"]) == "play":
+                    {hang}
+            finally:
+                episode.state["closed"] = True
+    """)
+    tool, play, fine = episodes = play_all(environment, ["tool", "play", "yes"])
+    assert "line 8: The tool work did not finish" in tool.error and "episode.time_limit" in tool.error
+    assert "play failed" in play.error and "line 14: It did not finish" in play.error
+    assert fine.reward == 1 and all(episode.state["closed"] for episode in episodes)
+
+
+@pytest.mark.parametrize(("kind", "wait"), [("def", "time.sleep"), ("async def", "await asyncio.sleep")])
+def test_the_trainers_stop_signal_passes(load, kind, wait):
+    class Stopped(KeyboardInterrupt):
+        pass
+
+    def stop(*_):
+        raise Stopped
+
+    environment = with_reward(load, f"timer.start()\n{wait}(999)", kind, settings="")
+    timer = threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGTERM])
+    environment.rewards[0].fn.__globals__["timer"] = timer
+    previous = signal.signal(signal.SIGTERM, stop)
+    try:
+        with pytest.raises(Stopped):
+            play_all(environment, ["a"])
+    finally:
+        signal.signal(signal.SIGTERM, previous)
