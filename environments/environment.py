@@ -1,7 +1,7 @@
 """Loads an environment file and checks its shape."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,23 @@ from .importer import describe_error, import_file
 from .options import Options
 from .rewards import Reward
 
+# What a source of tasks yields in place of a row that it leaves out, so that the row is counted.
+BAD_ROW: dict[str, Any] = {}
+
 
 @dataclass(frozen=True)
 class Environment:
     name: str
     description: str
-    path: Path
+    path: Path | str
     defaults: dict[str, Any]
     tasks: Callable[..., Iterable[dict[str, Any]]]
     rewards: list[Reward]
     play: Callable[[Episode], Awaitable[Any]] | None
+    # Whether test is carved from train where `tasks` gives none.
+    holds_out_test: bool = False
+    # What was decided for the user, or ignored.
+    notes: Sequence[str] = ()
 
     @property
     def options(self) -> dict[str, Any]:
@@ -34,13 +41,13 @@ class Environment:
         return Options(self.name, self.tasks).check(given)
 
 
-def load_environment(path: Path, imports: Path | None = None) -> Environment:
-    """Run the file. Its helper modules are in `imports`, or else beside it."""
-    path = path.absolute()
+def load_environment(path: Path | str, home: Path | None = None) -> Environment:
+    """Run the file. `home` is the folder that it was copied from, if it is a copy."""
+    path = Path(path).absolute()
     if not path.is_file():
         raise UsageError(f"There is no environment file at {path}.")
     try:
-        names = vars(import_file(path, (imports or path.parent).absolute()))
+        names = vars(import_file(path, (home or path.parent).absolute()))
     except (Exception, SystemExit) as error:
         raise UsageError(f"The environment {path.stem} does not load. {describe_error(error)}") from error
 

@@ -9,6 +9,7 @@ import itertools
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -22,16 +23,21 @@ _OUR_ROOT = Path(__file__).resolve().parents[1]
 _serial = itertools.count()
 
 
-def import_file(path: Path, helpers: Path) -> ModuleType:
-    """Run the file at `path` afresh. It may import the modules in the folder `helpers`."""
-    package = _Package(helpers)
+def import_file(path: Path, home: Path) -> ModuleType:
+    """Run the file afresh. If it is a copy, `__file__` still points into `home`, where its data lies."""
+    package = _Package(path.parent, home)
     name = f"{package.name}.__environment__"
     loader = _Loader(name, path, package)
     module = module_from_spec(ModuleSpec(name, loader, origin=str(path)))
-    module.__file__ = str(path)
     sys.modules[name] = module
     loader.exec_module(module)
     return module
+
+
+def import_together(folder: Path, names: Sequence[str]) -> list[ModuleType]:
+    """Run the folder's modules of these names. One that another imports runs only once."""
+    package = _Package(folder, folder)
+    return [import_module(f"{package.name}.{name}") for name in names]
 
 
 def describe_error(error: BaseException) -> str:
@@ -52,10 +58,11 @@ def describe_error(error: BaseException) -> str:
 class _Package:
     """One load's private package, and the finder of its modules."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, home: Path) -> None:
         self.name = f"{_PREFIX}{next(_serial)}"
         self.builtins = {**vars(builtins), "__import__": self._import}
         self._folder = folder
+        self._home = home
         self._is_helper: dict[str, bool] = {}
         spec = ModuleSpec(self.name, None)
         spec.submodule_search_locations = [str(folder)]
@@ -71,6 +78,9 @@ class _Package:
             if file.is_file():
                 return spec_from_file_location(name, file, loader=_Loader(name, file, self))
         return None
+
+    def original(self, file: str) -> str:
+        return str(self._home / Path(file).relative_to(self._folder))
 
     def _import(
         self,
@@ -100,6 +110,7 @@ class _Loader(SourceFileLoader):
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = self._package.builtins
+        module.__file__ = self._package.original(self.path)
         super().exec_module(module)
 
 

@@ -2,108 +2,117 @@
 
 import hashlib
 import json
+import pickle
 import random
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from ..agent.errors import Failure, UsageError
-from .environment import Environment
+from .environment import BAD_ROW, Environment
 from .episode import prompt_problem
 from .importer import describe_error
 from .options import Options
+from .task_list import Task, TaskFile, TaskList
 
 MAX_TASKS = 1_000_000
-MAX_VALIDATION = 1000
+MAX_HELD_OUT = 1000
 
-Task = dict[str, Any]
 _canonical = json.JSONEncoder(sort_keys=True, allow_nan=False).encode
+# All that stays in memory of a task. One without a prompt has its content's hash in both places.
+_ENTRY = np.dtype([("content", "S16"), ("prompt", "S16"), ("number", "<u4")])
 
 
 @dataclass(frozen=True)
 class Splits:
     """Each list is in order of content hash, so its first N tasks are a fair sample."""
 
-    train: list[Task]
-    validation: list[Task]
-    test: list[Task]
+    train: TaskList
+    validation: TaskList
+    test: TaskList
     hashes: dict[str, str]
     dropped: dict[str, int]
 
 
-class _Entry(NamedTuple):
-    task: Task
-    content_hash: bytes
-    prompt_hash: bytes | None
-
-
 def load_splits(environment: Environment, options: dict[str, Any]) -> Splits:
     arguments = Options(environment.name, environment.tasks).arguments(options)
-    given_train, given_test = (_read(environment, split, arguments) for split in ("train", "test"))
-    # A model sees only the prompt, unless `play` shows it more: tasks may then differ behind one prompt.
-    shared = _shared_prompts(given_train) | _shared_prompts(given_test) if environment.play else set()
-    train, test = _distinct(given_train, shared), _distinct(given_test, shared)
-
-    kept = [train[key] for key in sorted(train) if key not in test]
-    if not kept:
+    file, left_out = TaskFile(), Counter[str]()
+    given = [_read(environment, split, arguments, file, left_out) for split in ("train", "test")]
+    if environment.play:
+        # A model sees only the prompt, unless `play` shows it more: tasks may then differ behind one prompt.
+        shared = np.concatenate([_shared_prompts(entries) for entries in given])
+        for entries in given:
+            np.copyto(entries["prompt"], entries["content"], where=np.isin(entries["prompt"], shared))
+    train, test = (entries[np.unique(entries["prompt"], return_index=True)[1]] for entries in given)
+    kept = train[~np.isin(train["prompt"], test["prompt"], assume_unique=True)]
+    if not len(kept):
         raise UsageError(
             f"Every train task of {environment.name} also stands in test, so none is left to train on. "
-            'Make tasks("train") and tasks("test") give different prompts.'
+            "Give train and test different prompts."
         )
-    held_out = min(MAX_VALIDATION, max(1, round(len(kept) / 10)), len(kept) - 1)
-    parts = {
-        "train": kept[held_out:],
-        "validation": kept[:held_out],
-        "test": [test[key] for key in sorted(test)],
-    }
+    dropped = {"duplicates": len(file) - len(train) - len(test), "in_test": len(train) - len(kept)}
+    if not len(test):
+        test, kept = _hold_out(kept)
+    validation, kept = _hold_out(kept)
+    parts = {"train": kept, "validation": validation, "test": test}
     return Splits(
-        **{split: [entry.task for entry in entries] for split, entries in parts.items()},
-        hashes={
-            split: hashlib.sha256(b"".join(entry.content_hash for entry in entries)).hexdigest()
-            for split, entries in parts.items()
-        },
-        dropped={
-            "duplicates": len(given_train) - len(train) + len(given_test) - len(test),
-            "in_test": len(train) - len(kept),
-        },
+        **{split: TaskList(file, entries["number"].copy()) for split, entries in parts.items()},
+        hashes={split: hashlib.sha256(e["content"].tobytes()).hexdigest() for split, e in parts.items()},
+        dropped=dropped | left_out,
     )
 
 
-def _shared_prompts(entries: list[_Entry]) -> set[bytes | None]:
-    counts = Counter({entry.content_hash: entry.prompt_hash for entry in entries}.values())
-    return {prompt for prompt, count in counts.items() if count > 1}
+def _hold_out(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    count = min(MAX_HELD_OUT, max(1, round(len(entries) / 10)), len(entries) - 1)
+    return entries[:count], entries[count:]
 
 
-def _distinct(entries: list[_Entry], shared: set[bytes | None]) -> dict[bytes, _Entry]:
-    distinct: dict[bytes, _Entry] = {}
-    for entry in entries:
-        prompt = None if entry.prompt_hash in shared else entry.prompt_hash
-        distinct.setdefault(prompt or entry.content_hash, entry)
-    return distinct
+def _shared_prompts(entries: np.ndarray) -> np.ndarray:
+    distinct = np.unique(entries["content"], return_index=True)[1]
+    prompts, counts = np.unique(entries["prompt"][distinct], return_counts=True)
+    return prompts[counts > 1]
 
 
-def _read(environment: Environment, split: str, arguments: dict[str, Any]) -> list[_Entry]:
+def _read(
+    environment: Environment, split: str, arguments: dict[str, Any], file: TaskFile, left_out: Counter[str]
+) -> np.ndarray:
     call = f'{environment.path}: tasks("{split}")'
-    tasks = _generate(environment, split, arguments)
-    if not tasks:
+    entries = bytearray()
+    with _seeded(split):
+        for number, task in enumerate(_generate(environment, split, arguments), 1):
+            if number > MAX_TASKS:
+                raise UsageError(
+                    f"{call} gave more than {MAX_TASKS:,} tasks. Make it stop: a few thousand will do."
+                )
+            if task is BAD_ROW:
+                left_out["bad_rows"] += 1
+                continue
+            try:
+                entries += _hashes(task, environment.play is None) + len(file).to_bytes(4, "little")
+                file.add(task)
+            except (ValueError, AttributeError, pickle.PicklingError) as error:
+                raise UsageError(f"{call}, task {number}: {error}.") from None
+    if not entries and not (split == "test" and environment.holds_out_test):
         raise UsageError(f"{call} gave no tasks. It must yield a dict for each task, for train and for test.")
-    if len(tasks) > MAX_TASKS:
-        raise UsageError(f"{call} gave more than {MAX_TASKS:,} tasks. Make it stop: a few thousand will do.")
-    entries = []
-    for number, task in enumerate(tasks, 1):
-        try:
-            entries.append(_entry(task, needs_prompt=environment.play is None))
-        except ValueError as error:
-            raise UsageError(f"{call}, task {number}: {error}.") from None
-    return entries
+    return np.frombuffer(entries, _ENTRY)
 
 
-def _generate(environment: Environment, split: str, arguments: dict[str, Any]) -> list[Any]:
+@contextmanager
+def _seeded(split: str) -> Iterator[None]:
     # Every process must see the same tasks, also where the author forgot to seed `random`.
     state = random.getstate()
     random.seed(split)
+    try:
+        yield
+    finally:
+        random.setstate(state)
+
+
+def _generate(environment: Environment, split: str, arguments: dict[str, Any]) -> Iterator[Any]:
     try:
         tasks: Iterable[Any] = environment.tasks(split, **arguments)
         if not isinstance(tasks, Iterable) or isinstance(tasks, dict | str):
@@ -111,17 +120,15 @@ def _generate(environment: Environment, split: str, arguments: dict[str, Any]) -
                 f'{environment.path}: tasks("{split}") returned {tasks!r:.60}. '
                 "It must yield a dict for each task, or return a list of them."
             )
-        # Copied, because a generator may fill in and yield the same dict again.
-        return [dict(task) if isinstance(task, dict) else task for task in islice(tasks, MAX_TASKS + 1)]
+        yield from tasks
     except Failure:
         raise
     except (Exception, SystemExit) as error:
         raise UsageError(f'tasks("{split}") of {environment.name} failed. {describe_error(error)}') from error
-    finally:
-        random.setstate(state)
 
 
-def _entry(task: Any, needs_prompt: bool) -> _Entry:
+def _hashes(task: Task, needs_prompt: bool) -> bytes:
+    """Of the task's content, and of its prompt."""
     if not isinstance(task, dict):
         raise ValueError(f'each task must be a dict such as {{"prompt": ...}}, not {task!r:.60}')
     try:
@@ -132,14 +139,14 @@ def _entry(task: Any, needs_prompt: bool) -> _Entry:
     if prompt is None:
         if needs_prompt:
             raise ValueError(f'it has no "prompt", only {", ".join(map(repr, task)) or "an empty dict"}')
-        return _Entry(task, content_hash, None)
+        return content_hash * 2
     if problem := prompt_problem(prompt):
         raise ValueError(f"its prompt {problem}")
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
     if needs_prompt and not any(message["content"].strip() for message in messages):
         raise ValueError("its prompt is empty")
-    return _Entry(task, content_hash, _hash([(m["role"], m["content"].strip()) for m in messages]))
+    return content_hash + _hash([(m["role"], m["content"].strip()) for m in messages])
 
 
 def _hash(value: Any) -> bytes:
-    return hashlib.sha256(_canonical(value).encode()).digest()
+    return hashlib.sha256(_canonical(value).encode()).digest()[:16]

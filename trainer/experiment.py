@@ -9,7 +9,8 @@ import torch
 from ..agent.errors import UsageError
 from ..environments.environment import Environment
 from ..environments.episode import Episode
-from ..environments.splits import Splits, Task
+from ..environments.splits import Splits
+from ..environments.task_list import TaskList
 from .baselines import remembered
 from .chat_format import ChatFormat
 from .config import Config
@@ -108,7 +109,7 @@ class Experiment:
 
         return [played.episode for played in self.policy.play(tasks, greedy, split)]
 
-    def _fitting(self, tasks: list[Task]) -> list[Task]:
+    def _fitting(self, tasks: TaskList) -> TaskList:
         """Without the tasks whose prompt leaves no room for a reply. A prompt is never cut."""
         room = self.context - self.config.max_tokens
         frame = len(self._prompt_ids("a"))
@@ -118,7 +119,7 @@ class Experiment:
             most = len(json.dumps(prompt)) + frame * (1 if isinstance(prompt, str) else len(prompt))
             return most <= room or len(self._prompt_ids(prompt)) <= room
 
-        return [task for task in tasks if fits(task.get("prompt") or "")]
+        return tasks.where(lambda task: fits(task.get("prompt") or ""))
 
     def _prompt_ids(self, prompt: str | list[dict[str, str]]) -> list[int]:
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt

@@ -1,14 +1,11 @@
 import json
 import os
 import random
-import shutil
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 
 from rl_cli.environments import UsageError
-from rl_cli.environments.environment import load_environment
 from rl_cli.environments.splits import load_splits
 
 WITH_OPTIONS = """
@@ -66,9 +63,9 @@ def test_helpers_shadow_nothing_and_stay_private(load, folder):
     assert find_spec("only_here") is None
 
 
-def test_a_copy_imports_from_the_original_folder(load, folder, tmp_path):
+def test_dataclasses_and_late_imports_work(load, folder):
     (folder / "helper.py").write_text("VALUE = 7")
-    load("""
+    environment = load("""
         from dataclasses import dataclass
 
         @dataclass
@@ -79,8 +76,7 @@ def test_a_copy_imports_from_the_original_folder(load, folder, tmp_path):
             import helper
             yield {"prompt": split, "value": Row(helper.VALUE).value}
     """)
-    copy = load_environment(Path(shutil.copy(folder / "demo.py", tmp_path)), imports=folder)
-    assert load_splits(copy, {}).test == [{"prompt": "test", "value": 7}]
+    assert load_splits(environment, {}).test == [{"prompt": "test", "value": 7}]
 
 
 def test_options_are_coerced_from_text(load):

@@ -78,9 +78,10 @@ def test_unseeded_and_reused_tasks_are_still_fixed(load):
         ("yield {'prompt': 'a', 'answer': {1}}", "set is not JSON"),
         ("yield {'prompt': 'a'}", "Every train task of demo also stands in test"),
         ("yield {}['x']", r"demo\.py, line 3: KeyError"),
-        ("while True: yield {'prompt': 'a'}", "more than 1,000,000 tasks"),
+        ("while True: yield {'prompt': 'a'}", "more than 1,000 tasks"),
     ],
 )
-def test_bad_tasks_are_explained(load, body, message):
+def test_bad_tasks_are_explained(load, body, message, monkeypatch):
+    monkeypatch.setattr("rl_cli.environments.splits.MAX_TASKS", 1000)
     with pytest.raises(UsageError, match=message):
         load_splits(load(f"def tasks(split):\n    {body}"), {})

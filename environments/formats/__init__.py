@@ -1,0 +1,1 @@
+"""One reader for each family of data files. None of them infers a type."""

@@ -1,0 +1,65 @@
+"""What the readers share: their settings, column names, and lines of text."""
+
+import gzip
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any
+
+from ...agent.errors import UsageError
+
+MAX_ROW_CHARACTERS = 64_000_000
+
+Row = dict[str, Any]
+Rows = Iterator[tuple[str, Row]]  # each with its place, such as "line 7"
+
+# A bad byte is decoded as a lone surrogate, so that it can be reported with its line.
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`columns` are keys that a header may hold: they tell it from a title above it."""
+
+    columns: frozenset[str] = frozenset()
+    encoding: str = "utf-8"
+    sheet: str | None = None
+
+
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
+    """The same for `Ground Truth`, `ground_truth` and `groundTruth`."""
+    return re.sub(r"[\s_\-\ufeff\u200b]|[:*]+\s*$", "", name).casefold()
+
+
+def open_text(path: Path, encoding: str) -> IO[str]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        file: IO[str] = opener(path, "rt", encoding=encoding, errors="surrogateescape")
+    except LookupError:
+        raise UsageError(f"There is no encoding {encoding!r}. Try utf-8, utf-16 or cp1252.") from None
+    return file
+
+
+def check_decoded(text: str, path: Path, line: int, encoding: str) -> None:
+    """`text` starts on `line`."""
+    if (not text.isascii() or "\0" in text) and (bad := _UNDECODED.search(text)):
+        line += text.count("\n", 0, bad.start())
+        raise UsageError(
+            f"{path}, line {line}: not {encoding.upper()}. Save the file as UTF-8, "
+            "or name its encoding, as in --encoding cp1252 or --encoding utf-16."
+        )
+
+
+def lines(path: Path, encoding: str) -> Iterator[str]:
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS), ""), 1):
+            check_decoded(line, path, number, encoding)
+            if len(line) == MAX_ROW_CHARACTERS:
+                raise UsageError(
+                    f"{path}, line {number}: over {MAX_ROW_CHARACTERS:,} characters. Put each row on a line."
+                )
+            # On any line, because files that were joined end to end keep their marks.
+            yield line.lstrip("\ufeff")

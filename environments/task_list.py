@@ -1,0 +1,69 @@
+"""Tasks kept in a temporary file, so that a million of them take little memory."""
+
+import os
+import pickle
+import tempfile
+import weakref
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, overload
+
+import numpy as np
+
+Task = dict[str, Any]
+
+
+class TaskFile:
+    """Tasks by number, in the order in which they were added."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._offsets = array("q", [0])
+        weakref.finalize(self, self._file.close)
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def add(self, task: Task) -> None:
+        self._offsets.append(self._offsets[-1] + self._file.write(pickle.dumps(task)))
+
+    def read(self, number: int) -> Task:
+        self._file.flush()
+        start, end = self._offsets[number : number + 2]
+        task: Task = pickle.loads(os.pread(self._file.fileno(), end - start, start))
+        return task
+
+
+class TaskList(Sequence[Task]):
+    """Some of a file's tasks. It reads like a list, and a slice or a sum is one."""
+
+    def __init__(self, file: TaskFile, numbers: np.ndarray) -> None:
+        self._file = file
+        self._numbers = numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @overload
+    def __getitem__(self, index: int) -> Task: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Task]: ...
+    def __getitem__(self, index: int | slice) -> Task | list[Task]:
+        if isinstance(index, slice):
+            return list(TaskList(self._file, self._numbers[index]))
+        return self._file.read(int(self._numbers[index]))
+
+    def __iter__(self) -> Iterator[Task]:
+        return map(self._file.read, map(int, self._numbers))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __add__(self, other: Sequence[Task]) -> list[Task]:
+        return [*self, *other]
+
+    def __radd__(self, other: Sequence[Task]) -> list[Task]:
+        return [*other, *self]
+
+    def where(self, keep: Callable[[Task], bool]) -> "TaskList":
+        return TaskList(self._file, self._numbers[np.fromiter(map(keep, self), bool, len(self))])
