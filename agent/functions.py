@@ -30,7 +30,7 @@ class Function:
                 f"The tool {self.name} has a parameter that JSON cannot carry. "
                 "Use str, int, float, bool, Literal, or lists and dicts of those."
             ) from error
-        self._properties = _plain(schema, schema.get("$defs", {}))["properties"]
+        self._properties = plain_schema(schema, schema.get("$defs", {}))["properties"]
         parameters = {"type": "object", "properties": self._properties}
         if "required" in schema:
             parameters["required"] = schema["required"]
@@ -132,21 +132,23 @@ def _arguments_model(name: str, parameters: Iterable[inspect.Parameter]) -> type
     return pydantic.create_model(name, __config__=config, **fields)
 
 
-def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+def plain_schema(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
     """Drop titles, references and "or null", which cost tokens and which some providers refuse."""
     schema = dict(schema)
     if "$ref" in schema:
         name = schema.pop("$ref").rpartition("/")[2]
         # Leaving the name out below ends the expansion of a type that contains itself.
         others = {key: value for key, value in definitions.items() if key != name}
-        return _plain(definitions.get(name, {"type": "object"}) | schema, others)
+        return plain_schema(definitions.get(name, {"type": "object"}) | schema, others)
     if "anyOf" in schema:
-        options = [_plain(option, definitions) for option in schema.pop("anyOf")]
+        options = [plain_schema(option, definitions) for option in schema.pop("anyOf")]
         options = [option for option in options if option != {"type": "null"}]
         schema = (options[0] if len(options) == 1 else {"anyOf": options}) | schema
     for key in ("items", "additionalProperties"):
         if isinstance(schema.get(key), dict):
-            schema[key] = _plain(schema[key], definitions)
+            schema[key] = plain_schema(schema[key], definitions)
     if "properties" in schema:
-        schema["properties"] = {key: _plain(sub, definitions) for key, sub in schema["properties"].items()}
+        schema["properties"] = {
+            key: plain_schema(sub, definitions) for key, sub in schema["properties"].items()
+        }
     return {key: value for key, value in schema.items() if key != "title" and value is not None}

@@ -59,7 +59,7 @@ class Benchmark:
     def time_steps(self, name: str) -> None:
         options, workload = self.options, WORKLOADS[name]
         if name == "gsm8k":
-            environment, data = find_environment("gsm8k"), options.data
+            environment, data = Path(find_environment("gsm8k")), options.data
         else:
             environment = Path(__file__).with_name("hashed.py")
             data = write_tasks(name, questions(options.data, self.is_random), self.is_random, self.folder)
@@ -125,7 +125,7 @@ class Benchmark:
         say(f"  {'floor':26}{rollout:10.3f}{update:10.3f}{rollout + update:9.3f}  {distance}; {decoding}")
 
     def time_to_goal(self) -> None:
-        environment = find_environment("sort")
+        environment = Path(find_environment("sort"))
         run = sides.ours(
             environment, {"base_model": self.model, "total_steps": 40, "eval_every": 4}, self.folder
         )

@@ -1,12 +1,15 @@
 """Finds environments by reading their source. No environment code runs here."""
 
 import ast
+import os
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..agent.errors import UsageError
+from .rows import FORMATS, data_format
+from .sources.address import PROJECT_CONFIG, remote_address
+from .sources.source_files import defines_tasks
 from .template import TEMPLATE
 
 BUILTIN_FOLDER = Path(__file__).parent / "builtin"
@@ -30,22 +33,28 @@ def list_environments() -> list[Listing]:
     return [found[name] for name in sorted(found)]
 
 
-def find_environment(name_or_path: str | Path) -> Path:
-    """The file of an environment, given its name or its path."""
+def find_environment(name_or_path: str | Path) -> Path | str:
+    """The absolute path or the remote address that an ENV stands for."""
     text = str(name_or_path)
     paths = {listing.name: Path(listing.file_path) for listing in list_environments()}
     if text in paths:
         return paths[text]
     path = Path(text).expanduser()
-    if path.suffix == ".py" and path.is_file():
+    if os.path.isfile(path) and (path.suffix == ".py" or data_format(path)):  # noqa: PTH113
         return path.absolute()
+    if text and os.path.isdir(folder := path.parent if path.name == PROJECT_CONFIG else path):  # noqa: PTH112
+        return folder.resolve()
+    if remote := remote_address(text):
+        return remote
     if (helper := _user_folder() / f"{text}.py").is_file():
         raise UsageError(f"{helper} is not an environment: it needs `def tasks(split)`.")
 
     import difflib
 
     if path.is_file():
-        message = f"{text} is not an environment file, which ends in .py."
+        raise UsageError(f"{text} is no environment or data file. Save it as one of .py, {FORMATS}.")
+    if path.suffix == ".py" or data_format(path):
+        message = f"There is no file {text}."
     else:
         message = f"There is no environment {text!r}."
     if nearest := difflib.get_close_matches(path.stem.lower(), paths, n=1):
@@ -87,23 +96,6 @@ def _read(path: Path) -> Listing | None:
         return Listing(path.stem, f"Broken: line {error.lineno or 1}: {error.msg}", str(path))
     except (OSError, ValueError, RecursionError) as error:
         return Listing(path.stem, f"Broken: {error}", str(path))
-    if not _defines_tasks(module.body):
+    if not defines_tasks(module.body):
         return None
     return Listing(path.stem, summary(ast.get_docstring(module)), str(path))
-
-
-def _defines_tasks(nodes: Iterable[ast.AST]) -> bool:
-    for node in nodes:
-        match node:
-            case ast.FunctionDef(name="tasks") | ast.AsyncFunctionDef(name="tasks"):
-                return True
-            case ast.alias(name="tasks", asname=None) | ast.alias(asname="tasks"):
-                return True
-            case ast.Assign(
-                targets=[ast.Name(id="tasks")], value=ast.Call() | ast.Lambda() | ast.Attribute()
-            ):
-                return True
-            case ast.ImportFrom() | ast.If() | ast.Try() | ast.ExceptHandler():
-                if _defines_tasks(ast.iter_child_nodes(node)):
-                    return True
-    return False

@@ -31,7 +31,7 @@ class Options:
     def check(self, given: dict[str, Any]) -> dict[str, Any]:
         """The given options with their proper types, in a form that JSON can hold."""
         return {
-            name: self._adapter(name).dump_python(self._coerce(name, value), mode="json")
+            name: self._adapter(name).dump_python(_findable(self._coerce(name, value)), mode="json")
             for name, value in given.items()
         }
 
@@ -86,12 +86,18 @@ class Options:
         if name == "data":
             return (
                 f"The environment {self._environment} takes no data. Leave out --data, "
-                "or give its tasks() a parameter named data."
+                "or give the data file itself as the environment."
             )
         message = f"The environment {self._environment} has no option {name!r}."
         if nearest := difflib.get_close_matches(name, self._parameters, n=1):
             message += f" Did you mean {nearest[0]!r}?"
         return f"{message} Its options: {', '.join(self._parameters) or 'none'}."
+
+
+def _findable(value: Any) -> Any:
+    """A run must find its files again from any folder."""
+    is_there = isinstance(value, Path) and value.expanduser().exists()
+    return value.expanduser().absolute() if is_there else value
 
 
 def _flag(name: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..agent.errors import UsageError
 from ..environments.discovery import find_environment, list_environments
+from ..environments.sources.address import Source
 from ..trainer import launch
 from ..trainer.files import Json
 from ..trainer.runs import ACTIVE, Run
@@ -24,7 +25,7 @@ class Workbench:
         self._split = split
         self._user_settings = dict(settings)
         self._settings: Json = {}
-        self._environment: Path | None = None
+        self._environment: Path | str | None = None
         self._configured: Json = {}
 
     def rl_list_environments(self) -> Json:
@@ -37,7 +38,11 @@ class Workbench:
         }
 
     def rl_select_environment(self, name: str) -> Json:
-        """Select an environment by name or path, and return its config. Earlier edits are dropped."""
+        """Select an environment and return its config. Earlier edits are dropped.
+
+        Give a listed name; the path of an environment file, data file or ReinforceNow project; hf:OWNER/NAME
+        for a Hub data set; an OpenEnv server's URL; or reasoning-gym:NAME.
+        """
         self._configure(find_environment(name), self._user_settings)
         return self.rl_get_current_config()
 
@@ -46,7 +51,8 @@ class Workbench:
         environment = self._selected()
         config = dict(self._configured["config"])
         options = self._configured["options"] | config.pop("options")
-        return {"environment": environment.stem, "config": config, "options": options}
+        notes = {"notes": self._configured["notes"]} if self._configured["notes"] else {}
+        return {"environment": Source(str(environment)).name, "config": config, "options": options, **notes}
 
     def rl_edit_config(self, field: str, value: str | None) -> Json:
         """Set one config field or environment option for later tests and runs. null restores the default."""
@@ -90,7 +96,7 @@ class Workbench:
         environment = str(self._selected())
         return launch.call(job, environment=environment, config=self._configured["config"], **request)
 
-    def _selected(self) -> Path:
+    def _selected(self) -> Path | str:
         if self._environment is None:
             raise UsageError("No environment is selected. Call rl_select_environment first.")
         return self._environment
@@ -99,7 +105,7 @@ class Workbench:
         current = self.rl_get_current_config()
         return {**current["options"], **current["config"]}
 
-    def _configure(self, environment: Path, settings: Json) -> None:
+    def _configure(self, environment: Path | str, settings: Json) -> None:
         # The worker checks first, so a refused change leaves everything as it was.
         self._configured = launch.call("configure", environment=str(environment), settings=settings)
         self._environment, self._settings = environment, settings

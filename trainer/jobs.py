@@ -4,9 +4,11 @@ import asyncio
 from pathlib import Path
 
 from ..agent.errors import UsageError
-from ..environments.environment import Environment, load_environment
+from ..environments.environment import Environment
 from ..environments.rollout import score_response
 from ..environments.rows import read_rows
+from ..environments.sources.address import Source
+from ..environments.sources.opening import open_environment
 from ..environments.splits import Splits, load_splits
 from .config import Config, build_config
 from .files import Json
@@ -17,7 +19,7 @@ SPLITS = ("train", "validation", "test")
 
 def configure(environment: str, settings: Json) -> Json:
     """The config that results from the user's settings on top of the environment's DEFAULTS."""
-    loaded = load_environment(Path(environment))
+    loaded = open_environment(Source(environment), settings)
     try:
         build_config(loaded.defaults, loaded.options)
     except UsageError as error:
@@ -32,20 +34,22 @@ def configure(environment: str, settings: Json) -> Json:
         for name, text in paths.items()
         if text and (path := Path(text).expanduser()).exists()
     }
-    return {"config": config.model_dump() | found | {"options": options}, "options": loaded.options}
+    checked = config.model_dump() | found | {"options": options}
+    return {"config": checked, "options": loaded.options, "notes": loaded.notes}
 
 
 def tasks(environment: str, config: Json, split: str, limit: int) -> Json:
-    splits = splits_of(load_environment(Path(environment)), Config(**config))
+    loaded, splits = open_with_splits(Source(environment), Config(**config))
     return {
         "counts": {name: len(getattr(splits, name)) for name in SPLITS},
         "dropped": splits.dropped,
+        "notes": loaded.notes,
         "tasks": getattr(splits, split)[:limit],
     }
 
 
-def score(environment: str, file: str) -> Json:
-    loaded = load_environment(Path(environment))
+def score(environment: str, config: Json, file: str) -> Json:
+    loaded = open_environment(Source(environment), _options(Config(**config)))
     rows = list(read_rows(file))
     for number, row in enumerate(rows, 1):
         if not isinstance(row.get("response"), str):
@@ -55,6 +59,11 @@ def score(environment: str, file: str) -> Json:
         return [score_of(await score_response(loaded, row, row.pop("response"))) for row in rows]
 
     return {"scores": asyncio.run(score_rows())}
+
+
+def open_with_splits(source: Source, config: Config) -> tuple[Environment, Splits]:
+    environment = open_environment(source, _options(config))
+    return environment, splits_of(environment, config)
 
 
 def splits_of(environment: Environment, config: Config) -> Splits:

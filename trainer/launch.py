@@ -52,7 +52,7 @@ def call(job: str, **request: Any) -> Json:
     return value
 
 
-def start_training(environment: Path, config: Json, split: str) -> Run:
+def start_training(environment: Path | str, config: Json, split: str) -> Run:
     """Starts a trainer that outlives this process."""
     run, lock = create_run(environment, config, split)
     _detach("train", run, lock)

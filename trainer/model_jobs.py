@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from ..agent.errors import UsageError
-from ..environments.environment import load_environment
+from ..environments.sources.address import Source
 from .config import Config
 from .experiment import Experiment
 from .files import Json
 from .hardware import choose_hardware
-from .jobs import splits_of
+from .jobs import open_with_splits
 from .models import check_access
 from .preflight import preflight as run_preflight
 from .runs import named_run
@@ -60,5 +60,4 @@ def model_access(name: str) -> Json:
 
 
 def _experiment(environment: str, config: Config, adapter: Path | None) -> Experiment:
-    loaded = load_environment(Path(environment))
-    return Experiment(loaded, splits_of(loaded, config), config, adapter)
+    return Experiment(*open_with_splits(Source(environment), config), config, adapter)

@@ -8,13 +8,14 @@ import fcntl
 import os
 import re
 import secrets
-import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from ..agent.errors import Failure, UsageError
+from ..environments.sources.address import Source
+from ..environments.sources.copies import keep_copy
 from .files import Json, read_json, read_lines, write_json
 
 FORMAT_VERSION = 1
@@ -49,6 +50,10 @@ class Run:
         if spec["format_version"] > FORMAT_VERSION:
             raise Failure(f"Run {self.id} was made by a newer rl-cli. Upgrade to open it.")
         return spec
+
+    def source(self) -> Source:
+        """The environment, with the run's own copy of its code."""
+        return Source(self.spec()["environment_path"], self.path / "environment")
 
     def status(self) -> Json:
         """What status.json holds, corrected where the trainer died without a word."""
@@ -122,14 +127,15 @@ class Run:
             raise Failure(f"{self.path / name} is damaged ({error}). Restore it or delete the run.") from None
 
 
-def create_run(environment: Path, config: Json, split: str) -> tuple[Run, IO[str]]:
+def create_run(environment: Path | str, config: Json, split: str) -> tuple[Run, IO[str]]:
     """A new pending run and its lock. `split` is where its result will be measured."""
+    source = Source(str(environment))
     # Ids start with a letter so that nothing takes one for a number.
-    name = re.sub(r"^(?![A-Za-z])", "run-", re.sub(r"[^\w-]", "-", environment.stem))
+    name = re.sub(r"^(?![A-Za-z])", "run-", re.sub(r"[^\w-]", "-", source.name))
     run = Run(runs_folder() / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
     (run.path / "environment").mkdir(parents=True)
     lock = run.lock()
-    shutil.copyfile(environment, run.path / "environment" / environment.name)
+    keep_copy(source, run.path / "environment")
     run.update_status(
         status="pending",
         phase="starting",
@@ -143,8 +149,8 @@ def create_run(environment: Path, config: Json, split: str) -> tuple[Run, IO[str
     spec = {
         "format_version": FORMAT_VERSION,
         "created_at": time.time(),
-        "environment": environment.stem,
-        "environment_path": str(environment.resolve()),
+        "environment": source.name,
+        "environment_path": source.address,
         "split": split,
         "config": config,
     }

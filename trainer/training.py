@@ -1,18 +1,17 @@
 """A run from start to verdict, inside the trainer process."""
 
-import hashlib
 import shutil
 from importlib.metadata import version
 from pathlib import Path
 
 from ..agent.errors import Failure
-from ..environments.environment import load_environment
+from ..environments.sources.copies import source_hash
 from .config import Config
 from .evaluation import record_evaluation, write_result
 from .experiment import Experiment
 from .files import Json
 from .grpo import Trainer
-from .jobs import splits_of
+from .jobs import open_with_splits
 from .preflight import preflight
 from .runs import Run
 from .steps import RunSteps
@@ -59,13 +58,9 @@ def score_test(run: Run, switch: StopSwitch) -> None:
 
 def _load(run: Run, adapter: Path | None) -> tuple[Experiment, Json]:
     """The experiment, and what run.json records of it."""
-    spec = run.spec()
-    original = Path(spec["environment_path"])
-    source = run.path / "environment" / original.name
-    environment, config = load_environment(source, original.parent), Config(**spec["config"])
-    splits = splits_of(environment, config)
+    config = Config(**run.spec()["config"])
+    environment, splits = open_with_splits(run.source(), config)
     experiment = Experiment(environment, splits, config, adapter, trains=adapter is None)
-    source_hash = hashlib.sha256(source.read_bytes()).hexdigest()
     return experiment, {
         "config": experiment.config.model_dump(),
         "device": experiment.hardware.device.type,
@@ -74,7 +69,7 @@ def _load(run: Run, adapter: Path | None) -> tuple[Experiment, Json]:
         "token_budget": experiment.engine.token_budget,
         "counts": {split: len(tasks) for split, tasks in experiment.tasks.items()},
         "dropped": splits.dropped | {"too_long": experiment.too_long},
-        "hashes": {"model": experiment.model_hash, "environment": source_hash, **splits.hashes},
+        "hashes": {"model": experiment.model_hash, "environment": source_hash(run.source()), **splits.hashes},
         "versions": {name: version(name) for name in LIBRARIES},
     }
 

@@ -128,7 +128,8 @@ COMMANDS = (
         "score",
         ("ENV", "FILE"),
         "Score JSONL rows, each a task's keys plus `response`",
-        ("score gsm8k replies.jsonl",),
+        ("score gsm8k replies.jsonl", "score questions.csv replies.jsonl --verifier exact"),
+        takes_settings=True,
     ),
     Command(
         "test",
@@ -145,6 +146,7 @@ COMMANDS = (
             "train sort",
             "train gsm8k --total-steps 200 --detach",
             "train environments/mine.py --config run.yaml",
+            "train questions.csv",
         ),
         (Flag("detach", "", "Return at once and leave the run training", truth, False),),
         takes_settings=True,

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...agent.errors import UsageError
-from ...environments.discovery import create_environment, find_environment
-from ...trainer import launch
+from ...environments.discovery import create_environment
 from ...trainer.runs import ACTIVE
 from ..monitor import Monitor
 from ..workbench import Workbench
@@ -14,12 +13,14 @@ from .arguments import Request
 from .progress import working
 from .reply import Reply
 from .result_view import show_results
+from .terminal import note
 from .training import train
 
 
 def _selected(request: Request) -> Workbench:
     workbench = Workbench(request.settings, split="test")
-    workbench.rl_select_environment(request.words[0])
+    for text in workbench.rl_select_environment(request.words[0]).get("notes", ()):
+        note((text, "dim"))
     return workbench
 
 
@@ -40,11 +41,11 @@ def _tasks(request: Request) -> Reply:
 
 
 def _score(request: Request) -> Reply:
-    environment, file = find_environment(request.words[0]), Path(request.words[1])
+    file = Path(request.words[1])
     if not file.is_file():
         raise UsageError(f"There is no file {file}. Give a JSONL file of a task's keys plus `response`.")
     with working("Scoring"):
-        scores = launch.call("score", environment=str(environment), file=str(file))
+        scores = _selected(request).ask_worker("score", file=str(file))
     return Reply(scores, environment_views.show_scores)
 
 

@@ -1,0 +1,110 @@
+"""The tools of MCP servers, for use inside episodes."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..agent.errors import Failure, UsageError
+from .background import in_background
+from .extras import require_extra
+from .importer import describe_error
+from .remote_tools import Tool, remote_tool
+
+CONNECT_SECONDS = 30
+CALL_SECONDS = 50  # within an episode's own time limit, whose message would not name the server
+_BAD_ARGUMENTS = -32602  # JSON-RPC's code
+
+
+def check_mcp_servers(urls: Iterable[str]) -> list[str]:
+    """The addresses in full. No server is asked."""
+    full = [url if "://" in url else f"http://{url}" if "/" in url else f"http://{url}/mcp" for url in urls]
+    for url in full:
+        require_extra("mcp", "mcp")
+        if not url.startswith(("http://", "https://")):
+            raise UsageError("An MCP server's address must look like http://localhost:8000/mcp.")
+    return full
+
+
+@asynccontextmanager
+async def mcp_tools(*urls: str, shorten: Callable[[str], str] = str) -> AsyncIterator[list[Tool]]:
+    """Connects to each server for as long as the block lasts. A server's failure is a Failure."""
+    async with AsyncExitStack() as stack:
+        tools = []
+        for url in check_mcp_servers(urls):
+            session = _Session(url, shorten)
+            stack.push_async_callback(session.close)
+            tools += await in_background(session.open())
+        yield tools
+
+
+class _Session:
+    def __init__(self, url: str, shorten: Callable[[str], str]) -> None:
+        self._url = url
+        self._shorten = shorten
+        self._closing = asyncio.Event()
+        self._holder: asyncio.Task[None] | None = None
+
+    async def open(self) -> list[Tool]:
+        listed: asyncio.Future[list[Any]] = asyncio.Future()
+        self._holder = asyncio.create_task(self._hold(listed))
+        found = await self._while_connected(listed, CONNECT_SECONDS)
+        return [remote_tool(tool.name, tool.description, tool.input_schema, self._run) for tool in found]
+
+    async def close(self) -> None:
+        await in_background(self._close())
+
+    async def _hold(self, listed: asyncio.Future[list[Any]]) -> None:
+        """The client must be entered and left by one task."""
+        from mcp import Client
+
+        async with Client(self._url) as self._client:
+            page = await self._client.list_tools()
+            tools = list(page.tools)
+            while page.next_cursor:
+                page = await self._client.list_tools(cursor=page.next_cursor)
+                tools += page.tools
+            listed.set_result(tools)
+            await self._closing.wait()
+
+    async def _run(self, name: str, arguments: dict[str, Any]) -> str:
+        return self._shorten(
+            await in_background(self._while_connected(self._call(name, arguments), CALL_SECONDS))
+        )
+
+    async def _call(self, name: str, arguments: dict[str, Any]) -> str:
+        from mcp import MCPError
+
+        try:
+            result = await self._client.call_tool(name, arguments)
+        except MCPError as error:
+            if error.code != _BAD_ARGUMENTS:
+                raise
+            return f"Error: {error}"
+        text = "\n".join(getattr(part, "text", f"[{part.type}]") for part in result.content)
+        if not result.content and result.structured_content is not None:
+            text = json.dumps(result.structured_content, ensure_ascii=False)
+        return f"Error: {text}" if result.is_error and not text.startswith("Error") else text
+
+    async def _while_connected(self, work: Any, seconds: float) -> Any:
+        assert self._holder
+        work = asyncio.ensure_future(work)
+        done, _ = await asyncio.wait([work, self._holder], timeout=seconds, return_when="FIRST_COMPLETED")
+        work.cancel()
+        if work in done and not work.exception():
+            return work.result()
+        error = next(filter(None, (one.exception() for one in done)), None)
+        parts = urlsplit(self._url)
+        # Keys are often given in the query.
+        shown = f"{parts.netloc.rpartition('@')[2]}{parts.path}"
+        cause = describe_error(error).replace(self._url, shown) if error else f"no answer in {seconds} s"
+        raise Failure(f"The MCP server at {shown} failed ({cause:.200}). Check that it is running there.")
+
+    async def _close(self) -> None:
+        if self._holder:
+            self._closing.set()
+            await asyncio.wait([self._holder], timeout=2)
+            self._holder.cancel()
+            await asyncio.gather(self._holder, return_exceptions=True)

@@ -1,0 +1,87 @@
+"""Answers that are numbers or LaTeX."""
+
+import re
+from typing import Any
+
+from ....agent.errors import UsageError
+from ...episode import Episode
+from ...maths.extract import final_answer, has_box
+from ...maths.plain import read_number
+from ...maths.verifier import verify_math
+from .prompts import as_text
+from .verifiers import Verifier
+
+_PLAIN = re.compile(r"-?\d{1,100}")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?: [\d:]+)?|\d\d?-[A-Z][a-z]{2}|\d\d?/\d\d?/\d{2,4}")
+_COMMA_DECIMAL = re.compile(r"(?:\d+|\d{1,3}(?:[. \u00a0\u202f]\d{3})+),\d+")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+")
+_AROUND_NUMBER = re.compile(r"([^\w(\[{\\]*)(\d[\d., \u00a0\u202f]*\d)(\D*)")
+_FORMULA = re.compile(r"(?:\\[A-Za-z]+|[A-Za-z](?![A-Za-z])|[-+*/^_=<>(){}\[\],.|!$\\\d\s])+")
+
+
+class Maths(Verifier):
+    says = "the reply must box, state or consist of an equal number or expression"
+    instruction = "Put the final answer in \\boxed{}."
+
+    def __init__(self, decimal_mark: str | None, delimiter: str | None) -> None:
+        """`delimiter` is that of a CSV or TSV file, whose numbers a spreadsheet may have spelled."""
+        self._decimal_mark = decimal_mark
+        self._delimiter = delimiter
+
+    def gold(self, answer: Any, choices: list[str]) -> str:
+        text = as_text(answer)
+        if _PLAIN.fullmatch(text):
+            return text
+        text = self._with_decimal_point(marked_answer(text) or text)
+        if _DATE.fullmatch(text):
+            raise ValueError(
+                f"the answer {text} is a date, perhaps a fraction that a spreadsheet changed. "
+                "Type it again in a cell formatted as text, or use --verifier exact."
+            )
+        try:
+            if verify_math(self.solution(text), text):
+                return text
+        except UsageError as error:
+            raise ValueError(f"{error} Correct it, or change --verifier.") from None
+        raise ValueError(f"no reply can earn the answer {text!r:.60}. Check its braces.")
+
+    def solution(self, gold: Any) -> str:
+        return f"\\boxed{{{gold}}}"
+
+    def score(self, episode: Episode) -> bool:
+        reply, gold = episode.reply, as_text(episode.task["answer"])
+        is_bare = not has_box(reply) and (read_number(reply) or _FORMULA.fullmatch(reply))
+        return verify_math(self.solution(reply) if is_bare else reply, marked_answer(gold) or gold)
+
+    def _with_decimal_point(self, text: str) -> str:
+        parts = _AROUND_NUMBER.fullmatch(text)
+        if not parts or self._decimal_mark == ".":
+            return text
+        number = parts[2]
+        has_comma = bool(_COMMA_DECIMAL.fullmatch(number))
+        has_grouping_dots = "." in number and bool(_GROUPED.fullmatch(number.replace(".", ",")))
+        if self._decimal_mark == ",":
+            if has_comma or has_grouping_dots:
+                return parts[1] + re.sub(r"[^\d,]", "", number).replace(",", ".") + parts[3]
+        # Spreadsheets write semicolons where the comma is the decimal mark.
+        elif (self._delimiter == ";" and (has_comma or has_grouping_dots)) or (
+            self._delimiter and has_comma and not _GROUPED.fullmatch(number)
+        ):
+            raise ValueError(
+                f"the answer {text} can be read in two ways. "
+                'Say which sign comes before decimals: --decimal-mark "," or --decimal-mark ".".'
+            )
+        return text
+
+
+def marked_answer(text: str) -> str | None:
+    """The result of a worked solution, where it is boxed or follows ####."""
+    return final_answer(text) if has_box(text) or "####" in text else None
+
+
+def looks_mathematical(answer: Any) -> bool:
+    text = as_text(answer)
+    if marked_answer(text) or read_number(text):
+        return True
+    is_formula = _FORMULA.fullmatch(text) and re.search(r"[\\^=]|\d ?[,+] ?\d", text)
+    return bool(is_formula or (_AROUND_NUMBER.fullmatch(text) and not re.search("[A-Za-z]", text)))

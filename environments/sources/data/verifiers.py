@@ -1,0 +1,166 @@
+"""The ways to compare a reply with a row's answer."""
+
+import json
+import re
+import unicodedata
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+import regex
+
+from ....agent.errors import UsageError
+from ...episode import Episode
+from ...judging import judge
+from ...maths.extract import final_answer
+from .prompts import as_structure, as_text
+
+MATCH_SECONDS = 2
+_FENCE = re.compile(r"```[A-Za-z]*\n(.*?)```", re.DOTALL)
+
+
+class Verifier:
+    """Checks each answer when it is loaded, and scores replies."""
+
+    says = ""  # what earns the reward, for the user
+    reward_name = "correct"
+    instruction = ""  # tells the model the form in which it is judged
+    needs_answer = True
+
+    def gold(self, answer: Any, choices: list[str]) -> Any:
+        """The answer as a task keeps it. Raises a ValueError for one that no reply could earn."""
+        return as_text(answer)
+
+    def solution(self, gold: Any) -> str | None:
+        """A reply that earns the reward."""
+        return as_text(gold)
+
+    def score(self, episode: Episode) -> Any:
+        raise NotImplementedError
+
+
+class Exact(Verifier):
+    says = "the reply, or the answer that it boxes or states, must be the same text"
+
+    def __init__(self, case_sensitive: bool) -> None:
+        self._case_sensitive = case_sensitive
+
+    def gold(self, answer: Any, choices: list[str]) -> Any:
+        if answer == []:
+            raise ValueError("the list of answers is empty. Fill it in, or delete the row.")
+        return [as_text(one) for one in answer] if isinstance(answer, list) else as_text(answer)
+
+    def solution(self, gold: Any) -> str | None:
+        return str(gold[0] if isinstance(gold, list) else gold)
+
+    def score(self, episode: Episode) -> bool:
+        said = [episode.reply, final_answer(episode.reply) or ""]
+        return any(self.same(text, gold) for gold in self.gold_list(episode) for text in said if text)
+
+    def gold_list(self, episode: Episode) -> list[str]:
+        gold = self.gold(episode.task["answer"], [])
+        return gold if isinstance(gold, list) else [gold]
+
+    def same(self, text: str, gold: str) -> bool:
+        return plain(text, self._case_sensitive) == plain(gold, self._case_sensitive)
+
+
+def plain(text: str, keeps_case: bool = False) -> str:
+    """Without spacing, emphasis, quotes around it or a closing full stop."""
+    text = " ".join(unicodedata.normalize("NFC", text).replace("’", "'").split())
+    bare = text.lstrip("\"'“‘`* ").rstrip("\"'”`*. ") or text
+    return bare if keeps_case else bare.casefold()
+
+
+class Pattern(Exact):
+    """With a pattern, it picks the answer out of the reply. Without one, each answer is a pattern."""
+
+    def __init__(self, pattern: str | None, case_sensitive: bool) -> None:
+        super().__init__(case_sensitive)
+        self.needs_answer = pattern is None
+        self.says = "the reply must contain a match of the row's answer, a regular expression"
+        try:
+            self._pattern = None if pattern is None else self._compile(pattern)
+        except ValueError as error:
+            raise UsageError(f"--pattern: {error}") from None
+        if pattern is not None:
+            self.says = f"the reply must match {pattern}, and its last match must be the answer, if any"
+
+    def gold(self, answer: Any, choices: list[str]) -> Any:
+        if self._pattern is None:
+            self._compile(as_text(answer))
+        return as_text(answer)
+
+    def solution(self, gold: Any) -> None:
+        return None
+
+    def score(self, episode: Episode) -> bool:
+        answer = episode.task.get("answer")
+        if self._pattern is None:
+            return bool(self._compile(episode.task["answer"]).search(episode.reply, timeout=MATCH_SECONDS))
+        matches = list(self._pattern.finditer(episode.reply, timeout=MATCH_SECONDS))
+        if not matches or answer is None:
+            return bool(matches)
+        return self.same(matches[-1][min(self._pattern.groups, 1)] or "", as_text(answer))
+
+    def _compile(self, pattern: str) -> Any:
+        try:
+            return regex.compile(pattern, regex.DOTALL | (0 if self._case_sensitive else regex.IGNORECASE))
+        except regex.error as error:
+            raise ValueError(f"{pattern!r:.60} is not a regular expression ({error}). Correct it.") from None
+
+
+class SameJson(Verifier):
+    says = "the reply, or its one code block, must be the same JSON, with keys in any order"
+
+    def gold(self, answer: Any, choices: list[str]) -> Any:
+        if isinstance(answer := as_structure(answer), str):
+            try:
+                return json.loads(answer)
+            except ValueError:
+                raise ValueError(f"{answer!r:.60} is not JSON. Correct it, or change --verifier.") from None
+        return answer
+
+    def solution(self, gold: Any) -> str:
+        return json.dumps(gold, ensure_ascii=False)
+
+    def score(self, episode: Episode) -> bool:
+        gold, blocks = as_structure(episode.task["answer"]), _FENCE.findall(episode.reply)
+        with suppress(ValueError, RecursionError):
+            return _typed(json.loads(blocks[0] if len(blocks) == 1 else episode.reply)) == _typed(gold)
+        return False
+
+
+def _typed(value: Any) -> Any:
+    """Python takes true for 1, and JSON does not."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    return [*map(_typed, value)] if isinstance(value, list) else (isinstance(value, bool), value)
+
+
+class Overlap(Verifier):
+    says = "the reward is the F1 of the words that the reply shares with the answer"
+    reward_name = "overlap"
+
+    def score(self, episode: Episode) -> float:
+        said, gold = (Counter(words(text)) for text in (episode.reply, as_text(episode.task["answer"])))
+        return 2 * (said & gold).total() / max(1, said.total() + gold.total())
+
+
+def words(text: str) -> list[str]:
+    """In scripts that put no space between words, each character counts as one."""
+    return list(regex.findall(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[^\W\p{Han}]+", text.casefold()))
+
+
+class Judge(Verifier):
+    reward_name = "judge"
+
+    def __init__(self, rubric: str | None, endpoint: dict[str, str] | None) -> None:
+        self.needs_answer = rubric is None
+        self._rubric = rubric or "The reply gives the same answer as the reference, in any words."
+        self._endpoint = endpoint
+        self.says = f"{endpoint['model'] if endpoint else 'the frozen base model'} grades the reply"
+
+    async def score(self, episode: Episode) -> float:
+        answer = episode.task.get("answer")
+        return await judge(episode, self._rubric, None if answer is None else as_text(answer), self._endpoint)

@@ -1,0 +1,1 @@
+"""Modules that run inside the sandbox, where they call code that may execute a model's reply."""

@@ -1,0 +1,34 @@
+"""Opens any kind of ENV."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import wraps
+from importlib import import_module
+from typing import Any
+
+from ..environment import Environment, load_environment
+from ..options import Options
+from ..task_list import Task
+from .address import Source
+
+_BUILDERS = {"data": "data.build", "rnow": "rnow.build", "trl": "trl", "openenv": "openenv", "gym": "gym"}
+
+
+def open_environment(source: Source, settings: Mapping[str, Any]) -> Environment:
+    """`settings` may hold more than the environment's options.
+
+    A file's options are the parameters of its `tasks`. Another kind's are those of its module's `build`,
+    because they also choose its rewards.
+    """
+    if source.kind == "python":
+        return load_environment(source.folder / source.path.name, source.path.parent)
+    build = import_module(f".{_BUILDERS[source.kind]}", __package__).build
+    options = Options(source.name, build)
+    given = {name: value for name, value in settings.items() if name in options.defaults}
+    built: Environment = build(source, **options.arguments(given))
+
+    @wraps(build)  # which shows its options as this function's
+    def tasks(split: str, **_: Any) -> Iterable[Task]:
+        return built.tasks(split)
+
+    return replace(built, tasks=tasks)

@@ -1,0 +1,85 @@
+import json
+import shutil
+
+from cli.support import rl_json
+from sources.support import EXAMPLES, all_tasks, opened, played, scored, tool_results, write
+
+from rl_cli.environments.sources.address import Source
+from rl_cli.environments.sources.copies import source_hash
+from rl_cli.environments.sources.opening import open_environment
+from rl_cli.environments.splits import load_splits
+from rl_cli.trainer.runs import create_run
+
+
+def run_of(path):
+    run, lock = create_run(path, {"total_steps": 1}, "test")
+    lock.close()
+    return run
+
+
+def kept(run):
+    folder = run.path / "environment"
+    return sorted(str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file())
+
+
+def test_the_example_environment_file_plays():
+    task = next(task for task in all_tasks(EXAMPLES / "guess.py") if task["secret"] == task["low"] + 1)
+    guesses = [("guess", {"number": task[key]}) for key in ("low", "high", "secret")]
+    episode = played(opened(EXAMPLES / "guess.py"), task, *guesses, "Found.")
+    assert tool_results(episode) == ["higher", "lower", "right"] and episode.reward == 1
+
+
+def test_a_run_keeps_a_file_and_its_helpers_and_still_finds_its_data():
+    write("mine/words.txt", "one two")
+    write("mine/unused.py", "")
+    write("mine/parts/rule.py", "from .word import WORD")
+    helper = write("mine/parts/word.py", "WORD = 'yes'")
+    source = """
+        from pathlib import Path
+        from parts.rule import WORD
+        from rl_cli.environments import reward
+
+        def tasks(split):
+            yield {"prompt": Path(__file__).with_name("words.txt").read_text().split()[split == "test"]}
+
+        correct = reward(lambda episode: episode.reply == WORD)
+    """
+    run = run_of(path := write("mine/agree.py", source))
+    assert kept(run) == ["agree.py", "parts/rule.py", "parts/word.py"]
+    assert source_hash(run.source()) == source_hash(Source(str(path)))
+    helper.write_text("WORD = 'no'")
+    assert source_hash(run.source()) != source_hash(Source(str(path)))
+    environment = open_environment(run.source(), {})
+    assert scored(environment, load_splits(environment, {}).test[0], "yes").reward == 1
+
+
+def test_a_run_keeps_a_projects_code_but_not_its_rows_or_keys(folder):
+    shutil.copytree(EXAMPLES / "reinforcenow", folder, dirs_exist_ok=True)
+    write(".env", "KEY=1")
+    run_of(folder)
+    run = run_of(folder)
+    assert kept(run) == ["config.yml", "rewards.py", "tools.py"]
+    for name in kept(run):
+        (folder / name).unlink()
+    environment = open_environment(run.source(), {})
+    task = load_splits(environment, {}).test[0]
+    assert played(environment, task, ("count_stock", {"item": "x"}), "none").reward == 1
+
+
+def test_score_takes_a_data_files_options(folder):
+    replies = write("replies.jsonl", [{"answer": "7", "response": "7.0"}])
+    for flags, reward in [((), 1), (("--verifier", "exact"), 0)]:
+        assert (
+            rl_json(folder, "score", EXAMPLES / "sums.csv", replies, *flags)["scores"][0]["reward"] == reward
+        )
+
+
+def test_a_model_learns_from_a_csv_file(folder, tiny_model):
+    write(
+        "my quiz.csv", "Question;Answer\n" + "".join(f"say {' '.join(f'{n:03}')};yes\n" for n in range(400))
+    )
+    settings = ("--max-tokens", 1, "--total-steps", 20, "--learning-rate", 0.005, "--base-model", tiny_model)
+    result = rl_json(folder, "train", "my quiz.csv", *settings)
+    assert result["verdict"] == "improved" and result["final"]["accuracy"] > 0.8
+    spec = json.loads((folder / "runs" / result["run_id"] / "run.json").read_text())
+    assert spec["environment"] == "my quiz" and spec["counts"]["test"] == 40
