@@ -183,7 +183,7 @@ class _Watch:
 
 
 def _start_signals() -> None:
-    """A thread notices code that waits. Code that computes may never let a thread run, so it gets an alarm."""
+    """A thread notices code that waits. Code that computes may let no thread run, so it gets an alarm."""
     signal.signal(signal.SIGURG, _on_signal)
     signal.signal(signal.SIGVTALRM, _on_signal)
     atexit.register(_set_alarm, 0)

@@ -1,9 +1,18 @@
 """Runs code that a model wrote, or that may execute what a model wrote, apart from the machine."""
 
+from .asserts import passes_asserts
 from .limits import Limits
 from .module import RaisedInSandbox, SandboxedModule
 from .process import Outcome
 from .program import run_python
 from .walls import check_sandbox
 
-__all__ = ["Limits", "Outcome", "RaisedInSandbox", "SandboxedModule", "check_sandbox", "run_python"]
+__all__ = [
+    "Limits",
+    "Outcome",
+    "RaisedInSandbox",
+    "SandboxedModule",
+    "check_sandbox",
+    "passes_asserts",
+    "run_python",
+]

@@ -15,6 +15,7 @@ from types import ModuleType
 
 _PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 22, 36, 38
 _SECCOMP_MODE_FILTER = 2
+_CAPABILITY_VERSION = 0x20080522
 
 
 def restrict_files(readable: list[str], library: str) -> None:
@@ -42,14 +43,17 @@ def restrict_system_calls(program: bytes) -> None:
         _fields_ = (("instructions", ctypes.c_ushort), ("program", ctypes.c_char_p))
 
     rules = Filter(len(program) // 8, program)
-    prctl = ctypes.CDLL(None, use_errno=True).prctl
+    libc = ctypes.CDLL(None, use_errno=True)
+    # Root's capabilities go, all of them.
+    if libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION), (ctypes.c_uint32 * 6)()):
+        raise OSError(ctypes.get_errno(), "capset failed")
     for request in (
         (_PR_SET_PDEATHSIG, signal.SIGKILL, 0),
         (_PR_SET_CHILD_SUBREAPER, 1, 0),  # Orphans stay where they are counted.
         (_PR_SET_NO_NEW_PRIVS, 1, 0),
         (_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.addressof(rules)),
     ):
-        if prctl(*map(ctypes.c_ulong, (*request, 0, 0))):
+        if libc.prctl(*map(ctypes.c_ulong, (*request, 0, 0))):
             raise OSError(ctypes.get_errno(), f"prctl {request[0]} failed")
 
 
@@ -96,6 +100,7 @@ def serve(path: str) -> None:
     """Answer each line `[function, arguments, seconds]` with a line. No function means the import."""
     import asyncio
     import inspect
+    from functools import partial
     from importlib.machinery import ModuleSpec, SourceFileLoader
     from importlib.util import module_from_spec
 
@@ -107,12 +112,13 @@ def serve(path: str) -> None:
     loader = SourceFileLoader("_sandboxed", path)
     sys.modules[loader.name] = module = module_from_spec(ModuleSpec(loader.name, loader, origin=path))
     module.__file__ = path
+    load = partial(loader.exec_module, module)
     runner, server = asyncio.Runner(), os.getpid()
     for line in requests:
         function, arguments, seconds = json.loads(line)
         start_clock(seconds)
         try:
-            value = getattr(module, function)(*arguments) if function else loader.exec_module(module)
+            value = getattr(module, function)(*arguments) if function else load()
             if inspect.iscoroutine(value):
                 value = runner.run(value)
             answer = json.dumps({"value": value}, default=plain)

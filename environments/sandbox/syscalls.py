@@ -3,14 +3,14 @@
 import errno
 import os
 from functools import cache
+from socket import SOCK_DGRAM
 
 _CLONE_THREAD = 0x10000
 _PR_SET_PDEATHSIG = 1
 _REFUSED = """
-    socket io_uring_setup ptrace process_vm_readv process_vm_writev pidfd_getfd setrlimit unshare setns
+    socket io_uring_setup ptrace process_vm_readv process_vm_writev pidfd_getfd unshare setns
     mount umount2 fsopen open_tree move_mount open_by_handle_at mknod mknodat bpf perf_event_open
     keyctl add_key request_key shmget shmat msgget semget mq_open memfd_create
-    reboot kexec_load init_module finit_module delete_module settimeofday clock_settime
 """
 # Without namespaces these reach files and processes outside, whatever Landlock says.
 _REFUSED_WITHOUT_NAMESPACES = """
@@ -30,8 +30,10 @@ def compile_filter(may_fork: bool, has_namespaces: bool) -> bytes:
     for name in names:
         # libseccomp knows only the calls that are older than it is. New ones have one number everywhere.
         rules.add_rule(refuse, 452 if name == "fchmodat2" else name)
-    rules.add_rule(refuse, "prlimit64", seccomp.Arg(2, seccomp.NE, 0))  # Root could raise its own limits.
+    rules.add_rule(refuse, "prlimit64", seccomp.Arg(0, seccomp.NE, 0))  # Another process's limits.
     rules.add_rule(refuse, "prctl", seccomp.Arg(0, seccomp.EQ, _PR_SET_PDEATHSIG))
+    # asyncio needs a pair of stream sockets. One of a datagram pair could write to any other socket.
+    rules.add_rule(refuse, "socketpair", seccomp.Arg(1, seccomp.MASKED_EQ, SOCK_DGRAM, SOCK_DGRAM))
     # These pretend to succeed, so that every process stays in the group that is killed.
     rules.add_rule(seccomp.ERRNO(0), "setsid")
     rules.add_rule(seccomp.ERRNO(0), "setpgid")

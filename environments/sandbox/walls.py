@@ -50,15 +50,12 @@ def start(walls: str, limits: Limits, module: Path | None = None, readable: Sequ
     packages = site_packages() if module else []
     ours = [PACKAGE / "agent", PACKAGE / "environments"] if module else [_GUEST]
     visible = [*interpreter(), *packages, *ours, *readable]
-    beside = [path for path in readable if module and path.parent == module.parent]
-    if module and module.parent in readable:
-        beside = list(module.parent.iterdir())
     scratch = tempfile.TemporaryDirectory(prefix="rl-cli-sandbox-", ignore_cleanup_errors=True)
     has_namespaces = walls == BUBBLEWRAP
     orders = {
         "module": module,
         "package": PACKAGE,
-        "links": beside,
+        "links": _entries(module.parent, readable) if module else [],
         "readable": [] if has_namespaces else visible,
         "library": None if has_namespaces else _library(),
         "filter": sys.platform == "linux" and compile_filter(limits.processes > 1, has_namespaces).hex(),
@@ -78,6 +75,14 @@ def start(walls: str, limits: Limits, module: Path | None = None, readable: Sequ
         command = [*_bubblewrap(visible, scratch.name, limits), *command]
     # bubblewrap keeps two processes of its own.
     return Process(command, variables, scratch, limits, helpers=2 if has_namespaces else 0)
+
+
+def _entries(folder: Path, readable: Sequence[Path]) -> list[Path]:
+    """The folder's entries that are readable, whole or in part."""
+    if any(folder.is_relative_to(path) for path in readable):
+        return list(folder.iterdir())
+    inside = [path.relative_to(folder) for path in readable if path.is_relative_to(folder)]
+    return sorted({folder / path.parts[0] for path in inside})
 
 
 def _bubblewrap(visible: list[Path], scratch: str, limits: Limits) -> list[str]:
