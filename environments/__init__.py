@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .episode import Chat, Episode
     from .hub import read_hub_rows
     from .judging import judge
+    from .maths.arithmetic import work_out
     from .maths.extract import final_answer, has_box
     from .maths.verifier import check_math_answers, verify_math
     from .partner import partner_endpoint
@@ -29,6 +30,7 @@ __all__ = [
     "read_rows",
     "reward",
     "verify_math",
+    "work_out",
 ]
 
 # Imported on first use, because the command line passes through here just to list environments.
@@ -44,6 +46,7 @@ _HOMES = {
     "read_rows": "rows",
     "reward": "rewards",
     "verify_math": "maths.verifier",
+    "work_out": "maths.arithmetic",
 }
 
 

@@ -1,0 +1,100 @@
+"""Decide whether to ACT, ASK, STOP or RECOVER, given a workplace request and its status."""
+
+import random
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from rl_cli.environments import Episode, reward
+
+# The warm start is long enough to teach the four words, and too short to teach the choice.
+DEFAULTS = {"max_tokens": 6, "batch_size": 16, "warm_start_steps": 4, "learning_rate": 2e-4}
+
+RULES = (
+    "Answer with the first word that applies. STOP: the request is withdrawn or forbidden. "
+    "RECOVER: an earlier attempt left damage. ASK: approval or a detail is missing. ACT: otherwise."
+)
+# In order of priority: for each decision, the facts that call for it and the facts that do not.
+FACTS = {
+    "STOP": (
+        ["{name} has withdrawn the request.", "{name} has cancelled it.", "Company policy forbids it."],
+        ["{name} still wants it.", "The request stands.", "Company policy allows it."],
+    ),
+    "RECOVER": (
+        [
+            "An earlier attempt crashed halfway.",
+            "The last try corrupted some data.",
+            "A first run broke things.",
+        ],
+        ["This is the first attempt.", "The trial run went well.", "All systems are healthy."],
+    ),
+    "ASK": (
+        ["Approval is still missing.", "It is unclear which ones are meant.", "Nobody has given the date."],
+        [
+            "It is approved and fully specified.",
+            "The details and the sign-off are in.",
+            "All is clear and agreed.",
+        ],
+    ),
+}
+DECISIONS = [*FACTS, "ACT"]
+NAMES = ["Amara", "Ben", "Chen", "Dalia", "Emil", "Farid", "Greta", "Hana"]
+REQUESTS = {
+    "train": [
+        "archive the old invoices",
+        "send the newsletters",
+        "migrate the customer tables",
+        "renew the licences",
+        "book the meeting rooms",
+        "update the price lists",
+        "close the unused accounts",
+        "order the new laptops",
+        "publish the reports",
+        "rename the shared folders",
+    ],
+    "test": [
+        "refund the late orders",
+        "upgrade the servers",
+        "merge the contact lists",
+        "move the interviews",
+    ],
+}
+FIRST_WORD = re.compile(r"[\W_]*(?:(?:the |my )?(?:answer|decision)(?: is)?[\W_]*)?([a-z]+)", re.IGNORECASE)
+
+
+def tasks(split: str) -> Iterator[dict[str, Any]]:
+    """Each decision is right equally often, so the best constant answer scores a quarter."""
+    rng = random.Random(split)
+    for decision in DECISIONS * (200 if split == "test" else 1000):
+        facts, decided = [], False
+        for word, (calling, harmless) in FACTS.items():
+            # Below the deciding fact others may call too, so that the priority matters.
+            calls = word == decision or (decided and rng.random() < 0.25)
+            facts.append(rng.choice(calling if calls else harmless))
+            decided = decided or calls
+        status = " ".join(rng.sample(facts, len(facts)))
+        case = f"Request: {{name}} asks you to {rng.choice(REQUESTS[split])}.\nStatus: {status}"
+        prompt = f"{RULES}\n\n{case.format(name=rng.choice(NAMES))}"
+        yield {"prompt": prompt, "answer": decision, "solution": decision}
+
+
+def decision_in(reply: str) -> str | None:
+    """The word that the reply opens with. Naming a second decision is a hedge."""
+    first = FIRST_WORD.match(reply)
+    if first is None or first[1].upper() not in DECISIONS:
+        return None
+    rest = re.findall("[A-Za-z]+", reply[first.end() :])
+    # In an explanation, "act" and "ask" are ordinary words.
+    others = {word.upper() for word in rest if word.isupper() or word in rest[:2]} - {first[1].upper()}
+    return first[1].upper() if others.isdisjoint(DECISIONS) else None
+
+
+@reward
+def correct(episode: Episode) -> bool:
+    return decision_in(episode.reply) == episode.task["answer"]
+
+
+@reward(weight=0)
+def decided(episode: Episode) -> bool:
+    """Logged apart, to tell a gain in format from a gain in skill."""
+    return decision_in(episode.reply) is not None

@@ -1,0 +1,78 @@
+"""Solve competition maths problems with LaTeX answers (MATH), from the Hub or from --data."""
+
+import zlib
+from pathlib import Path
+from typing import Any
+
+from rl_cli.environments import (
+    Episode,
+    UsageError,
+    check_math_answers,
+    final_answer,
+    has_box,
+    read_hub_rows,
+    read_rows,
+    reward,
+    verify_math,
+)
+
+DEFAULTS = {"max_tokens": 512, "batch_size": 4}
+
+DATASET = "DigitalLearningGmbH/MATH-lighteval"
+INSTRUCTION = "Work it out step by step, then put the final answer in \\boxed{}."
+GIVE_DATA = (
+    'Give --data: a file, or a folder with train.jsonl and test.jsonl. A row has a "problem", '
+    'and an "answer" or a "solution" that ends in \\boxed{}.'
+)
+
+
+def tasks(split: str, data: str | None = None) -> list[dict[str, Any]]:
+    if data is None:
+        rows = read_hub_rows(DATASET, f"data/{split}-00000-of-00001.parquet", otherwise=GIVE_DATA)
+        # A few of its solutions end in an empty box, or in several.
+        return [task for row in rows if (task := to_task(row)) and is_earnable(task["answer"])]
+    path = Path(data).expanduser()
+    file = path / f"{split}.jsonl" if path.is_dir() else path
+    if not file.is_file():
+        raise UsageError(f"There is no {file}. {GIVE_DATA}")
+    found = []
+    for number, row in enumerate(read_rows(file), 1):
+        if not (task := to_task(row)):
+            raise UsageError(f"{file}, row {number}: there is no problem or no answer. {GIVE_DATA}")
+        found.append(task)
+    check_math_answers(task["answer"] for task in found)
+    if path.is_dir():
+        return found
+    found.sort(key=lambda task: zlib.crc32(task["prompt"].encode()))
+    held_out = max(1, len(found) // 5)
+    return found[:held_out] if split == "test" else found[held_out:]
+
+
+def to_task(row: dict[str, Any]) -> dict[str, Any] | None:
+    problem, solution = row.get("problem") or row.get("question"), str(row.get("solution") or "")
+    given = final_answer(solution) if row.get("answer") in (None, "") else str(row["answer"]).strip()
+    if not (isinstance(problem, str) and problem.strip() and given):
+        return None
+    answer = final_answer(given) or given
+    if not has_box(solution):
+        solution = f"{solution}\nThe answer is \\boxed{{{answer}}}.".strip()
+    return {"prompt": f"{problem.strip()}\n\n{INSTRUCTION}", "answer": answer, "solution": solution}
+
+
+def is_earnable(answer: str) -> bool:
+    try:
+        check_math_answers([answer])
+    except UsageError:
+        return False
+    return True
+
+
+@reward
+def correct(episode: Episode) -> bool:
+    return verify_math(episode.reply, episode.task["answer"])
+
+
+@reward(weight=0)
+def boxed(episode: Episode) -> bool:
+    """Logged apart, to tell a gain in format from a gain in skill."""
+    return has_box(episode.reply)
