@@ -1,5 +1,6 @@
 """Rows from a grid of cells, which may have a title, blank rows and blank columns."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from pathlib import Path
@@ -8,6 +9,7 @@ from ...agent.errors import UsageError
 from .reading import Rows, column_key
 
 HEADER_WITHIN = 30  # rows
+_TOTAL = re.compile(r"\t*(?:grand |sub)?(?:totals?|sum):?(?:\t[^\t\w]*[\d.,% ]*)+", re.IGNORECASE)
 
 Cells = list[str]
 Grid = Iterator[tuple[str, Cells]]  # each with its place
@@ -36,6 +38,7 @@ def grid_rows(path: Path, grid: Grid, surplus_fix: str, pads: bool) -> Rows:
     if twice := next((name for name in names if name and keys.count(column_key(name)) > 1), None):
         raise UsageError(f"{path}, {place}: two columns are named {twice!r}. Rename or delete one.")
     width = max((index for index, name in enumerate(names, 1) if name), default=0)
+    last = ("", [""])
     for place, cells in grid:
         cells = [cell.strip() for cell in cells]
         if not any(cells) or cells == names:
@@ -44,4 +47,7 @@ def grid_rows(path: Path, grid: Grid, surplus_fix: str, pads: bool) -> Rows:
             count = max(index for index, cell in enumerate(cells, 1) if cell)
             fix = surplus_fix if count > width else "Complete the row, or delete it."
             raise UsageError(f"{path}, {place}: the header has {width} columns, and this row {count}. {fix}")
+        last = place, cells
         yield place, {name: cell for name, cell in zip_longest(names, cells, fillvalue="") if name}
+    if _TOTAL.fullmatch("\t".join(last[1])):
+        raise UsageError(f"{path}, {last[0]}: the last row looks like a total. Delete it, or move it up.")

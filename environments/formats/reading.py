@@ -47,8 +47,9 @@ def check_decoded(text: str, path: Path, line: int, encoding: str) -> None:
     """`text` starts on `line`."""
     if (not text.isascii() or "\0" in text) and (bad := _UNDECODED.search(text)):
         line += text.count("\n", 0, bad.start())
+        cause = " text, as it holds a NUL character" if bad[0] == "\0" else ""
         raise UsageError(
-            f"{path}, line {line}: not {encoding.upper()}. Save the file as UTF-8, "
+            f"{path}, line {line}: not {encoding.upper()}{cause}. Save the file as UTF-8, "
             "or name its encoding, as in --encoding cp1252 or --encoding utf-16."
         )
 

@@ -25,6 +25,8 @@ def numbered(count, start=0, **more):
         ({"answer": 1200}, {}, "math", ["1,200", "So \\boxed{1200}", "The answer is $1200."], ["1200 or 5"]),
         ({"answer": "2 + 3 = 5\n#### 5"}, {}, "math", ["5"], ["2", "I tried 5 and failed"]),
         ({"solution": "So it is $\\boxed{\\frac12}$."}, {}, "math", ["\\boxed{\\frac12}"], ["", "no"]),
+        ({"answer": "1.2345E+03"}, {}, "math", ["1234.5"], ["1.2345"]),
+        ({"answer": "－１２"}, {}, "math", ["-12"], ["12"]),
         ({"answer": "007"}, {}, "exact", ["007", "The answer is 007."], ["7"]),
         ({"Label": "C++"}, {}, "exact", ["c++.", "**C++**"], ["C", "C++ or Java"]),
         ({"answer": "NA"}, {"case_sensitive": "true"}, "exact", ["NA"], ["na"]),

@@ -111,6 +111,9 @@ def test_a_tsv_without_quoting_keeps_its_quotes():
     [
         ("a.csv", CLEAN + "One, two?,3\n", "line 6: the header has 2 columns, and this row 3. Put double"),
         ("a.csv", CLEAN + "Total\n", "line 6: the header has 2 columns, and this row 1"),
+        ("a.csv", CLEAN + "Total,8.1\n", "line 6: the last row looks like a total"),
+        ("a.csv", "question,answer\nLoss?,(7)\n" + "Gain?,7\n" * 4, "line 2: the answer .7. may be negative"),
+        ("a.csv", "question,answer\n,1\n", "'question' .empty."),
         ("a.csv", CLEAN + '"Open,3\nNext,4\n', "line 6: a quoted cell is not closed"),
         ("a.csv", CLEAN + "Empty?,\n", "line 6: the answer, 'answer', is empty"),
         ("a.csv", "question,Answer,answer\na,b,c\n", "line 1: two columns are named"),

@@ -158,7 +158,9 @@ def _describe_columns(table: Table, columns: Columns) -> str:
 
 
 def _delimiter(table: Table) -> str | None:
-    return find_layout(table.path, table.reading)[0] if data_format(table.path) in (".csv", ".tsv") else None
+    if data_format(table.path) in (".csv", ".tsv"):
+        return find_layout(table.path, table.reading)[0]
+    return "\t" if data_format(table.path) == ".xlsx" else None
 
 
 async def _play(episode: Episode, urls: list[str]) -> None:

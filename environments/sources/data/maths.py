@@ -14,6 +14,8 @@ from .verifiers import Verifier
 _PLAIN = re.compile(r"-?\d{1,100}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?: [\d:]+)?|\d\d?-[A-Z][a-z]{2}|\d\d?/\d\d?/\d{2,4}")
 _COMMA_DECIMAL = re.compile(r"(?:\d+|\d{1,3}(?:[. \u00a0\u202f]\d{3})+),\d+")
+_ACCOUNTANTS_MINUS = re.compile(r"\([$€£]?(?:\d+|\d{1,3}(?:,\d{3})+(?=\.))(?:\.\d+)?\)|[\d.,]+-")
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+")
 _AROUND_NUMBER = re.compile(r"([^\w(\[{\\]*)(\d[\d., \u00a0\u202f]*\d)(\D*)")
 _FORMULA = re.compile(r"(?:\\[A-Za-z]+|[A-Za-z](?![A-Za-z])|[-+*/^_=<>(){}\[\],.|!$\\\d\s])+")
@@ -24,15 +26,17 @@ class Maths(Verifier):
     instruction = "Put the final answer in \\boxed{}."
 
     def __init__(self, decimal_mark: str | None, delimiter: str | None) -> None:
-        """`delimiter` is that of a CSV or TSV file, whose numbers a spreadsheet may have spelled."""
+        """People spell numbers their own way in a sheet. `delimiter` is its, or None for other files."""
         self._decimal_mark = decimal_mark
         self._delimiter = delimiter
 
     def gold(self, answer: Any, choices: list[str]) -> str:
-        text = as_text(answer)
+        text = as_text(answer).translate(_FULL_WIDTH)
         if _PLAIN.fullmatch(text):
             return text
         text = self._with_decimal_point(marked_answer(text) or text)
+        if self._delimiter and _ACCOUNTANTS_MINUS.fullmatch(text):
+            raise ValueError(f"the answer {text} may be negative. Write it with a minus in front, or bare.")
         if _DATE.fullmatch(text):
             raise ValueError(
                 f"the answer {text} is a date, perhaps a fraction that a spreadsheet changed. "

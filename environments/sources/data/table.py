@@ -47,7 +47,8 @@ class Table:
         return None
 
     def list_columns(self) -> str:
-        return f"Its columns: {', '.join(map(repr, self.columns)):.400}."
+        names = [repr(name) if self.find([name]) else f"{name!r} (empty)" for name in self.columns]
+        return f"Its columns: {', '.join(names):.400}."
 
     def tasks(self, split: str, to_task: Callable[[Row], Task], skips_bad: bool = False) -> Iterator[Task]:
         """`to_task` raises a ValueError for a row that it cannot use."""
