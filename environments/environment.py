@@ -28,6 +28,8 @@ class Environment:
     play: Callable[[Episode], Awaitable[Any]] | None
     # Whether test is carved from train where `tasks` gives none.
     holds_out_test: bool = False
+    # Whether `play` asks for only a solution's last reply, so that supervised training must do without it.
+    play_skips_turns: bool = False
     # What was decided for the user, or ignored.
     notes: Sequence[str] = ()
 

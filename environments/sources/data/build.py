@@ -85,6 +85,7 @@ def build(
     if instruction is None:
         is_told = not texts or any("\\boxed" in text or "####" in text for text in texts)
         instruction = "" if is_told else chosen.instruction
+    urls = check_mcp_servers(mcp_url)
     has_turns = any(isinstance(solution, list) for solution in solutions)
     return Environment(
         name=source.name,
@@ -97,7 +98,8 @@ def build(
             skips_bad=skip_bad_rows,
         ),
         rewards=[Reward(chosen.reward_name, chosen.score, 1.0, False)],
-        play=partial(_play, urls=check_mcp_servers(mcp_url)) if mcp_url or has_turns else None,
+        play=partial(_with_tools, urls=urls) if urls else _last_turn if has_turns else None,
+        play_skips_turns=not urls,
         holds_out_test=True,
         notes=[
             _describe_columns(table, columns),
@@ -163,13 +165,15 @@ def _delimiter(table: Table) -> str | None:
     return "\t" if data_format(table.path) == ".xlsx" else None
 
 
-async def _play(episode: Episode, urls: list[str]) -> None:
+async def _with_tools(episode: Episode, urls: list[str]) -> None:
+    async with mcp_tools(*urls) as tools:
+        await episode.policy(tools=tools).ask(episode.task.get("prompt", ""))
+
+
+async def _last_turn(episode: Episode) -> None:
     """In a chat of several turns the model writes the last reply, which is the one that has an answer."""
     prompt: Any = episode.task.get("prompt", "")
     if isinstance(later := episode.task.get("solution"), list):
-        prompt = [
-            *([{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt),
-            *later[:-1],
-        ]
-    async with mcp_tools(*urls) as tools:
-        await episode.policy(tools=tools).ask(prompt)
+        start = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        prompt = [*start, *later[:-1]]
+    await episode.policy().ask(prompt)
