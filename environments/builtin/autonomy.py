@@ -5,10 +5,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from rl_cli.environments import Episode, reward
+from rl_cli.environments import Episode, UsageError, reward
 
-# The warm start is long enough to teach the four words, and too short to teach the choice.
-DEFAULTS = {"max_tokens": 6, "batch_size": 16, "warm_start_steps": 4, "learning_rate": 2e-4}
+# An easy level and a warm start, without which the smallest models settle on one word.
+DEFAULTS = {
+    "facts": 1,
+    "max_tokens": 6,
+    "batch_size": 16,
+    "warm_start_steps": 10,
+    "learning_rate": 2e-4,
+    "temperature": 1.5,
+}
 
 RULES = (
     "Answer with the first word that applies. STOP: the request is withdrawn or forbidden. "
@@ -62,20 +69,28 @@ REQUESTS = {
 FIRST_WORD = re.compile(r"[\W_]*(?:(?:the |my )?(?:answer|decision)(?: is)?[\W_]*)?([a-z]+)", re.IGNORECASE)
 
 
-def tasks(split: str) -> Iterator[dict[str, Any]]:
-    """Each decision is right equally often, so the best constant answer scores a quarter."""
+def tasks(split: str, facts: int = 3) -> Iterator[dict[str, Any]]:
+    """Each status states `facts` facts. The best constant answer is right a quarter of the time."""
+    if not 1 <= facts <= len(FACTS):
+        raise UsageError(f"--facts must be from 1 to {len(FACTS)}, not {facts}.")
     rng = random.Random(split)
     for decision in DECISIONS * (200 if split == "test" else 1000):
-        facts, decided = [], False
-        for word, (calling, harmless) in FACTS.items():
-            # Below the deciding fact others may call too, so that the priority matters.
-            calls = word == decision or (decided and rng.random() < 0.25)
-            facts.append(rng.choice(calling if calls else harmless))
-            decided = decided or calls
-        status = " ".join(rng.sample(facts, len(facts)))
-        case = f"Request: {{name}} asks you to {rng.choice(REQUESTS[split])}.\nStatus: {status}"
-        prompt = f"{RULES}\n\n{case.format(name=rng.choice(NAMES))}"
+        name, request = rng.choice(NAMES), rng.choice(REQUESTS[split])
+        status = " ".join(facts_for(decision, facts, rng)).format(name=name)
+        case = f"Request: {name} asks you to {request}.\nStatus: {status}"
+        prompt = [{"role": "system", "content": RULES}, {"role": "user", "content": case}]
         yield {"prompt": prompt, "answer": decision, "solution": decision}
+
+
+def facts_for(decision: str, count: int, rng: random.Random) -> list[str]:
+    stated, decided = {}, False
+    for word, (calling, harmless) in FACTS.items():
+        # Below the deciding fact others may call too, so that the priority matters.
+        calls = word == decision or (decided and rng.random() < 0.25)
+        stated[word] = rng.choice(calling if calls else harmless)
+        decided = decided or calls
+    deciding = stated.pop("ASK" if decision == "ACT" else decision)  # Acting rests on the approval.
+    return rng.sample([deciding, *rng.sample(list(stated.values()), count - 1)], count)
 
 
 def decision_in(reply: str) -> str | None:

@@ -1,15 +1,17 @@
 """Use a calculator tool, over several turns, on sums too large to do unaided."""
 
 import random
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from rl_cli.environments import Episode, UsageError, reward, verify_math, work_out
+from rl_cli.environments import Episode, UsageError, final_answer, reward, work_out
 
 # The smallest models never call a tool unless they are shown how.
 DEFAULTS = {"max_tokens": 56, "max_turns": 3, "batch_size": 4, "warm_start_steps": 10, "learning_rate": 2e-4}
 
 SYSTEM = 'Use the calculator, then reply "The answer is N."'
+NUMBER = re.compile(r"[*$]*(-?\d+(?:,\d{3})*)\$?(?: (?:bolts|coins|seeds))?")
 QUESTIONS = {
     "What is {a} times {b}?": "{a} * {b}",
     "Multiply {a} by {b}, then add {c}.": "{a} * {b} + {c}",
@@ -52,7 +54,9 @@ async def play(episode: Episode) -> None:
 
 @reward
 def correct(episode: Episode) -> bool:
-    return verify_math(episode.reply, episode.task["answer"])
+    """Only a number counts: `verify_math` would accept the question's own sum, not worked out."""
+    number = NUMBER.fullmatch(final_answer(episode.reply) or "")
+    return number is not None and number[1].replace(",", "") == str(episode.task["answer"])
 
 
 @reward(weight=0)

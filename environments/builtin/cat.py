@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 from rl_cli.environments import Episode, partner_endpoint, reward
 
 # The smallest models cannot keep from talking unless they are shown how.
-DEFAULTS = {"max_tokens": 20, "max_turns": 5, "batch_size": 4, "warm_start_steps": 10, "learning_rate": 2e-4}
+DEFAULTS = {
+    "max_tokens": 20,
+    "max_turns": 5,
+    "batch_size": 4,
+    "warm_start_steps": 30,
+    "learning_rate": 2e-4,
+    "temperature": 0.7,
+}
 
 
 class Need(NamedTuple):
@@ -27,8 +34,16 @@ NEEDS = {
     "brush": Need("Your fur is tangled.", "brush|brushes|brushing|groom", "tugs at her matted fur"),
 }
 CAT = "You are a cat and cannot speak. Use only cat sounds, and actions between asterisks."
-CARETAKER = "You look after a cat. Work out what it needs from what it does."
-QUESTION = "The cat: {}\nWhich one does it need: {}? Answer with one word."
+CARETAKER = f"You look after a cat. Say in one word which it needs: {', '.join(NEEDS)}."
+# Without these a small caretaker chats, or repeats the whole list.
+EXAMPLES = {
+    "Mew! *sniffs the dinner bowl*": "food",
+    "*chases a ball* Mrrp!": "toy",
+    "Meow! *shivers*": "blanket",
+    "*licks the tap* Meow.": "water",
+    "Mrow! *bites a knot in her fur*": "brush",
+    "Meow! *sits by the door*": "door",
+}
 ROOMS = {"train": ["kitchen", "hall", "study", "bedroom", "attic", "porch"], "test": ["lounge", "cellar"]}
 TIMES = ["dawn", "morning", "noon", "evening", "midnight"]
 PEOPLE = ["Ada", "Bruno", "Carmen", "Dev", "Elif", "Femi"]
@@ -52,7 +67,6 @@ def tasks(
         yield {
             "prompt": f"It is {time}, and {person} is with you in the {room}. {NEEDS[need].feeling}",
             "need": need,
-            "choices": rng.sample(list(NEEDS), len(NEEDS)),  # A weak caretaker favours the first.
             "partner": partner,
             "solution": [
                 {
@@ -66,13 +80,15 @@ def tasks(
 async def play(episode: Episode) -> None:
     task = episode.task
     cat, caretaker = episode.policy(CAT), episode.partner(CARETAKER, task["partner"])
+    for example, answer in EXAMPLES.items():
+        caretaker.messages += [{"role": "user", "content": example}, {"role": "assistant", "content": answer}]
     news = task["prompt"]
     for _ in range(MOST_TURNS):
         signal = await cat.ask(news)
         episode.state["spoke"] = not is_feline(signal)
         if episode.state["spoke"]:
             return
-        offer = offer_in(await caretaker.ask(QUESTION.format(signal, ", ".join(task["choices"]))))
+        offer = offer_in(await caretaker.ask(signal))
         episode.state["met"] = offer == task["need"]
         if episode.state["met"]:
             return

@@ -49,7 +49,13 @@ class SandboxedModule:
 
     async def call(self, function: str, *arguments: Any) -> Any:
         """Call a function, sync or async. Arguments and result are JSON. Anything amiss is a Failure."""
-        return await asyncio.wrap_future(self._submit(function, arguments))
+        future = self._submit(function, arguments)
+        try:
+            return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            if future.running():
+                self._kill()  # Or a run that is stopped would wait for the call before it exits.
+            raise
 
     def call_sync(self, function: str, *arguments: Any) -> Any:
         """The same, for code that cannot await, such as `tasks`."""
@@ -58,11 +64,14 @@ class SandboxedModule:
     def close(self) -> None:
         """Optional: the process also ends with this object, and with this program however that ends."""
         self._thread.shutdown(wait=False, cancel_futures=True)
-        if process := self._process:
-            process.signal(signal.SIGKILL)
+        self._kill()
         self._thread.shutdown()
         if self._process:
             self._process.close()
+
+    def _kill(self) -> None:
+        if process := self._process:
+            process.signal(signal.SIGKILL)
 
     def _submit(self, function: str, arguments: Sequence[Any]) -> Future[Any]:
         self._submitted += 1

@@ -12,7 +12,7 @@ from rl_cli.environments.episode import Turn
 from rl_cli.environments.rollout import rollout
 from rl_cli.environments.splits import load_splits
 
-HUNGRY = {"prompt": "You are hungry.", "need": "food", "choices": ["door", "food"], "partner": None}
+HUNGRY = {"prompt": "You are hungry.", "need": "food", "partner": None}
 
 
 @cache
@@ -60,6 +60,19 @@ def test_the_calculator_executes_nothing():
     assert "use only numbers" in episode.messages[-2]["content"]
 
 
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("The answer is 1,200 bolts.", 1),
+        ("\\boxed{1200}", 1),
+        ("The answer is 40 * 30.", 0),
+        ("1200 or so", 0),
+    ],
+)
+def test_the_calculator_pays_only_for_the_number(reply, expected):
+    assert play("calculator", {"prompt": "40 times 30?", "answer": "1200"}, Model([reply])).reward == expected
+
+
 def test_a_cat_earns_more_the_sooner_it_is_understood():
     quick = play("cat", HUNGRY, Model(["Meow! *licks the plate*"], ["Food."]))
     model = Model(
@@ -93,9 +106,5 @@ def test_the_caretaker_can_be_a_server(folder):
         ]
         episode = play("cat", task, Model(["Meow", "Hiss!"]))
     assert episode.rewards["correct"] == 1 and server.requests[1]["model"] == "keeper"
-    assert [message["role"] for message in server.requests[1]["messages"]] == [
-        "system",
-        "user",
-        "assistant",
-        "user",
-    ]
+    heard = [message["content"] for message in server.requests[1]["messages"]]
+    assert heard[-3:] == ["Meow", "Hm.", "Hiss!"]

@@ -9,6 +9,7 @@ import pytest
 
 from rl_cli.environments import Failure
 from rl_cli.environments.sandbox import Limits, RaisedInSandbox, SandboxedModule, module, program, walls
+from rl_cli.tools.cli import setup
 
 MIB = 2**20
 SOURCE = """\
@@ -188,6 +189,14 @@ def test_calls_that_wait_behind_repeated_hangs_are_refused(project):
     assert rewards.call_sync("run", "1") == 1
 
 
+def test_a_cancelled_call_does_not_hold_up_the_next(project):
+    rewards = sandboxed(project, seconds=999)
+    rewards.call_sync("run", "1")
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(rewards.call("run", "time.sleep(999)"), 0.2))
+    assert rewards.call_sync("run", "2") == 2
+
+
 def test_a_module_that_does_not_import_says_where(project):
     (project / "helper.py").write_text("\nimport no_such_package")
     with pytest.raises(RaisedInSandbox, match=r"helper\.py, line 2: ModuleNotFoundError"):
@@ -222,6 +231,7 @@ def test_a_busy_module_dies_with_a_killed_trainer(each_sandbox, project):
 
 
 def test_without_bubblewrap_the_kernel_serves_and_without_both_the_error_has_the_fix(monkeypatch, tmp_path):
+    assert setup._sandbox()["detail"] in (walls.BUBBLEWRAP, walls.KERNEL)
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'no user namespaces' >&2; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
@@ -229,5 +239,7 @@ def test_without_bubblewrap_the_kernel_serves_and_without_both_the_error_has_the
         patch.setattr(walls, "find_spec", lambda name: None)
         with pytest.raises(Failure, match=r"no user namespaces.*nono-py.*apt install bubblewrap"):
             walls.check_sandbox.__wrapped__()
+        patch.setattr(walls, "check_sandbox", walls.check_sandbox.__wrapped__)
+        assert "apt install bubblewrap" in setup._sandbox()["fix"]
     if pytest.importorskip("nono_py").is_supported():
         assert walls.check_sandbox.__wrapped__() == walls.KERNEL
