@@ -25,7 +25,7 @@ class Larger(Environment):
 
     def reset(self, seed: int | None = None, **kwargs: Any) -> Question:
         self.numbers = random.Random(seed).sample(range(10, 1000), 2)
-        return Question(text="Which is larger, {} or {}? Name only that number.".format(*self.numbers))
+        return Question(text="Which is larger, {} or {}? Reply with only that number.".format(*self.numbers))
 
     def step(self, action: Answer, **kwargs: Any) -> Question:
         is_right = re.findall(r"\d+", action.text) == [str(max(self.numbers))]

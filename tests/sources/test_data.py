@@ -1,4 +1,5 @@
 import json
+import re
 import tracemalloc
 
 import pytest
@@ -27,6 +28,7 @@ def numbered(count, start=0, **more):
         ({"solution": "So it is $\\boxed{\\frac12}$."}, {}, "math", ["\\boxed{\\frac12}"], ["", "no"]),
         ({"answer": "1.2345E+03"}, {}, "math", ["1234.5"], ["1.2345"]),
         ({"answer": "－１２"}, {}, "math", ["-12"], ["12"]),
+        ({"answer": 20}, {}, "math", ["9 + 11 = 20"], ["9 + 11", "9 + 11 = 21", "20 = 9 + 11"]),
         ({"answer": "007"}, {}, "exact", ["007", "The answer is 007."], ["7"]),
         ({"Label": "C++"}, {}, "exact", ["c++.", "**C++**"], ["C", "C++ or Java"]),
         ({"answer": "NA"}, {"case_sensitive": "true"}, "exact", ["NA"], ["na"]),
@@ -69,8 +71,8 @@ def test_the_example_tells_the_model_the_form_of_its_answer():
     task = splits_of(EXAMPLES / "sums.csv").test[0]
     question, instruction = task["prompt"].split("\n\n")
     assert "\\boxed{}" in instruction and task["solution"] == f"\\boxed{{{task['answer']}}}"
-    assert splits_of(EXAMPLES / "sums.csv", instruction="", max_rows=1).train[0]["prompt"].endswith("?")
-    assert int(task["answer"]) == sum(int(word.strip("?")) for word in question.split()[2::2])
+    assert splits_of(EXAMPLES / "sums.csv", instruction="", max_rows=1).train[0]["prompt"][-2:] != "}."
+    assert int(task["answer"]) == sum(map(int, re.findall(r"\d+", question)))
 
 
 def test_the_judge_sees_rubric_and_reply():

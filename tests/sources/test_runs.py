@@ -8,11 +8,12 @@ from rl_cli.environments.sources.address import Source
 from rl_cli.environments.sources.copies import source_hash
 from rl_cli.environments.sources.opening import open_environment
 from rl_cli.environments.splits import load_splits
+from rl_cli.trainer.config import Config
 from rl_cli.trainer.runs import create_run
 
 
 def run_of(path):
-    run, lock = create_run(path, {"total_steps": 1}, "test")
+    run, lock = create_run(path, Config().model_dump(), "test")
     lock.close()
     return run
 
@@ -83,3 +84,25 @@ def test_a_model_learns_from_a_csv_file(folder, tiny_model):
     assert result["verdict"] == "improved" and result["final"]["accuracy"] > 0.8
     spec = json.loads((folder / "runs" / result["run_id"] / "run.json").read_text())
     assert spec["environment"] == "my quiz" and spec["counts"]["test"] == 40
+
+
+def test_a_supervised_project_trains_on_every_turn_and_resumes_from_its_copy(folder, tiny_model):
+    def chat(number):
+        texts = [f"say {' '.join(f'{number:03}')}", "yes", "a", "no"]
+        return [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
+
+    write("sft/train.jsonl", [{"messages": chat(number)} for number in range(100)])
+    config = write("sft/config.yml", "dataset_type: sft\ntrainer: {num_epochs: 2, learning_rate: 0.01}")
+    first = rl_json(folder, "train", "sft", "--base-model", tiny_model, "--max-tokens", 3, "--eval-size", 0)
+    config.write_text("broken")
+    result = rl_json(folder, "resume", first["run_id"], "--total-steps", 40)
+    assert result["status"] == "completed"
+    scores = rl_json(folder, "eval", "sft/train.jsonl", "--base-model", first["run_id"], "--max-tokens", 3)
+    assert scores["accuracy"] == 1 and scores["samples"][0]["reply"] == "no"
+
+
+def test_the_first_environment_in_the_docs_works():
+    page = (EXAMPLES.parent / "docs" / "environments.md").read_text()
+    write("environments/shout.py", page.split("```python\n")[1].split("```")[0])
+    task = all_tasks("shout")[0]
+    assert [scored(opened("shout"), task, reply).reward for reply in ("BAD", "bad")] == [1, 0]

@@ -54,8 +54,9 @@ class Maths(Verifier):
 
     def score(self, episode: Episode) -> bool:
         reply, gold = episode.reply, as_text(episode.task["answer"])
-        is_bare = not has_box(reply) and (read_number(reply) or _FORMULA.fullmatch(reply))
-        return verify_math(self.solution(reply) if is_bare else reply, marked_answer(gold) or gold)
+        gold = marked_answer(gold) or gold
+        bare = None if has_box(reply) else _bare_answer(reply, gold)
+        return verify_math(self.solution(bare) if bare else reply, gold)
 
     def _with_decimal_point(self, text: str) -> str:
         parts = _AROUND_NUMBER.fullmatch(text)
@@ -76,6 +77,18 @@ class Maths(Verifier):
                 'Say which sign comes before decimals: --decimal-mark "," or --decimal-mark ".".'
             )
         return text
+
+
+def _bare_answer(reply: str, gold: str) -> str | None:
+    """Of a reply that is only a number or a formula. "9 + 11 = 20" gives 20, and "9 + 11" only repeats."""
+    if read_number(reply):
+        return reply
+    if not _FORMULA.fullmatch(reply):
+        return None
+    if not read_number(gold):
+        return reply
+    result = reply.rpartition("=")[2]
+    return result if read_number(result) and "\n" not in reply else None
 
 
 def marked_answer(text: str) -> str | None:

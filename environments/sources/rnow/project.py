@@ -14,7 +14,7 @@ from ...rewards import Reward
 from ...sandbox import RaisedInSandbox
 from ...task_list import Task
 from ...thinking import without_thinking
-from ..address import Source
+from ..address import PROJECT_CONFIG, Source
 from ..data.prompts import as_messages, as_text, split_chat
 from ..imported import ImportedCode
 from .settings import Settings
@@ -29,8 +29,9 @@ class Project:
         self._settings = settings
         self._mcp_urls = mcp_urls
         modules = [name for name in _MODULES if (source.folder / f"{name}.py").is_file()]
-        # A tool that runs the model's code must not find the answers.
-        files = [file for file in source.files() if file != source.folder / settings.own.train_file]
+        # A tool that runs the model's code must find neither the answers nor a key in mcp_url.
+        hidden = (source.folder / settings.own.train_file, source.folder / PROJECT_CONFIG)
+        files = [file for file in source.files() if file not in hidden]
         self.code = ImportedCode("rnow_project", source.folder, modules, files)
         found = self.code.describe() if modules else {"rewards": {}}
         self._is_precondition: dict[str, bool] = found["rewards"]
