@@ -8,8 +8,11 @@ from ..agent.errors import Failure, UsageError
 if TYPE_CHECKING:
     from .episode import Chat, Episode
     from .hub import read_hub_rows
+    from .judging import judge
+    from .maths.arithmetic import work_out
     from .maths.extract import final_answer, has_box
     from .maths.verifier import check_math_answers, verify_math
+    from .partner import partner_endpoint
     from .rewards import reward
     from .rows import read_rows
 
@@ -21,10 +24,13 @@ __all__ = [
     "check_math_answers",
     "final_answer",
     "has_box",
+    "judge",
+    "partner_endpoint",
     "read_hub_rows",
     "read_rows",
     "reward",
     "verify_math",
+    "work_out",
 ]
 
 # Imported on first use, because the command line passes through here just to list environments.
@@ -34,10 +40,13 @@ _HOMES = {
     "check_math_answers": "maths.verifier",
     "final_answer": "maths.extract",
     "has_box": "maths.extract",
+    "judge": "judging",
+    "partner_endpoint": "partner",
     "read_hub_rows": "hub",
     "read_rows": "rows",
     "reward": "rewards",
     "verify_math": "maths.verifier",
+    "work_out": "maths.arithmetic",
 }
 
 

@@ -5,7 +5,9 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from ..agent.errors import Failure
 from .thinking import without_thinking
+from .time_limit import asking_a_model
 from .toolbox import Toolbox
 
 Message = dict[str, Any]
@@ -35,6 +37,10 @@ class ContextFull(Exception):
     """A conversation has no room for another turn."""
 
 
+class PartnerFailure(Failure):
+    """The partner's server failed. Unlike a fault of the local model, this costs only the episode."""
+
+
 class EpisodeOver(BaseException):
     """Unwinds `play`. It is no Exception, so that an environment's own handlers let it pass."""
 
@@ -49,6 +55,7 @@ class Episode:
         self.num_tokens = 0
         self.num_turns = 0
         self.max_turns = max_turns
+        self.time_limit = 60.0  # Seconds, for each tool call and for each other wait in `play`.
         self.cut_off = False
         self.reward: float | None = None
         self.rewards: dict[str, float] = {}
@@ -69,9 +76,15 @@ class Episode:
         self._policies.append(chat)
         return chat
 
-    def partner(self, system: str | None = None) -> "Chat":
-        """Start a chat with an untrained model: a simulated user, or a judge."""
-        return Chat(self, self._model.conversation(trained=False), system, (), trained=False)
+    def partner(self, system: str | None = None, endpoint: dict[str, str] | None = None) -> "Chat":
+        """Start a chat with an untrained model: a simulated user, or a judge.
+
+        It is the frozen base model, unless `endpoint`, from `partner_endpoint`, names a server.
+        """
+        from .partner import RemoteConversation
+
+        conversation = RemoteConversation(**endpoint) if endpoint else self._model.conversation(trained=False)
+        return Chat(self, conversation, system, (), trained=False)
 
 
 class Chat:
@@ -109,7 +122,7 @@ class Chat:
             if not calls:
                 return without_thinking(turn.text)
             for call in calls:
-                result = await self._toolbox.run(call["name"], call["arguments"])
+                result = await self._toolbox.run(call["name"], call["arguments"], self._episode)
                 self.messages.append({"role": "tool", "name": call["name"], "content": result})
             self._check_turns()
 
@@ -121,11 +134,14 @@ class Chat:
         # Counted before the wait, so that chats that run side by side share the limit.
         self._episode.num_turns += self._trained
         try:
-            return await self._conversation.reply(self.messages, self._toolbox.schemas)
+            with asking_a_model():
+                return await self._conversation.reply(self.messages, self._toolbox.schemas)
         except ContextFull:
             self._episode.num_turns -= self._trained
             self._episode.cut_off = True
             raise EpisodeOver("the chat no longer fits the model's context") from None
+        except PartnerFailure:
+            raise
         except Exception as fault:
             self._episode.fault = fault
             raise EpisodeOver("the model failed") from None

@@ -155,7 +155,7 @@ class Experiment:
 
         given = {"train": splits.train, "validation": splits.validation, "test": splits.test}
         self.tasks = {
-            split: [t for t in tasks if fits(t.get("prompt") or "")] for split, tasks in given.items()
+            split: tasks.where(lambda task: fits(task.get("prompt") or "")) for split, tasks in given.items()
         }
         self.too_long = sum(map(len, given.values())) - sum(map(len, self.tasks.values()))
         limit = f"room for max_tokens={config.max_tokens} in the model's {context} tokens"

@@ -71,7 +71,7 @@ def talk(job: str, **request: Any) -> Iterator[Callable[[Json], Json]]:
             _kill(process)
 
 
-def start_training(environment: Path, config: Json, split: str) -> Run:
+def start_training(environment: Path | str, config: Json, split: str) -> Run:
     """Starts a trainer that outlives this process."""
     run, lock = create_run(environment, config, split)
     _detach("train", run, lock)

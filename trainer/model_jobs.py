@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from ..environments.environment import load_environment
+from ..environments.sources.address import Source
 from .config import Config
 from .experiment import Experiment
 from .export import export_run
 from .files import Json
 from .hardware import choose_hardware
-from .jobs import splits_of
+from .jobs import open_with_splits
 from .models import check_access
 from .preflight import preflight as run_preflight
 from .runs import find_run
@@ -64,5 +64,5 @@ def chat(run: str, max_tokens: int) -> Talker:
 
 
 def _experiment(environment: str, settings: Json, notes: list[str]) -> Experiment:
-    loaded, config = load_environment(Path(environment)), Config.model_validate(settings | ONE_PROCESS)
-    return Experiment(loaded, splits_of(loaded, config), config, notes.append)
+    config = Config.model_validate(settings | ONE_PROCESS)
+    return Experiment(*open_with_splits(Source(environment), config), config, notes.append)

@@ -44,7 +44,8 @@ class Policy:
         players = [
             _Player(self, queue, str(i), task, script=replies_in(task)) for i, task in enumerate(tasks)
         ]
-        unscored = replace(self.environment, rewards=[], play=self.environment.play or follow_solution)
+        own = None if self.environment.play_skips_turns else self.environment.play
+        unscored = replace(self.environment, rewards=[], play=own or follow_solution)
         return self.loop.run_until_complete(self._play(unscored, players, queue, sampling))
 
     async def _play(

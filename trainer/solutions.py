@@ -2,7 +2,7 @@
 
 from ..agent.errors import UsageError
 from ..environments.episode import Episode, Message
-from ..environments.splits import Task
+from ..environments.task_list import Task, TaskList
 
 
 def messages_in(task: Task) -> list[Message]:
@@ -21,9 +21,9 @@ def replies_in(task: Task) -> list[Message]:
     return [message for message in messages_in(task) if message["role"] == "assistant"]
 
 
-def solved(tasks: list[Task]) -> list[Task]:
+def solved(tasks: TaskList) -> TaskList:
     """The tasks that supervised training can use."""
-    if found := [task for task in tasks if task.get("solution") not in (None, "", [])]:
+    if found := tasks.where(lambda task: task.get("solution") not in (None, "", [])):
         return found
     raise UsageError(
         'Supervised training needs tasks with a worked "solution", and no train task has one. '

@@ -1,18 +1,16 @@
 """A run from start, or from its last checkpoint, to its verdict."""
 
-import hashlib
 from importlib.metadata import version
-from pathlib import Path
 
 from ..agent.errors import Failure
-from ..environments.environment import load_environment
+from ..environments.sources.copies import source_hash
 from . import cluster
 from .checkpoints import Checkpoints
 from .config import Config
 from .evaluation import record_evaluation, write_result
 from .experiment import Experiment
 from .files import Json
-from .jobs import splits_of
+from .jobs import open_with_splits
 from .played import Played
 from .preflight import preflight
 from .runs import Run
@@ -94,15 +92,16 @@ def _preflight(run: Run, experiment: Experiment, switch: StopSwitch) -> None:
 
 def _load(run: Run, switch: StopSwitch, trains: bool) -> Experiment:
     """Records what the run is made of, or on a later start checks that it is still the same."""
-    spec = run.spec()
-    original = Path(spec["environment_path"])
-    source = run.path / "environment" / original.name
+    spec, source = run.spec(), run.source()
     with switch.interruptible():
-        environment, config = load_environment(source, original.parent), Config(**spec["config"])
-        splits = splits_of(environment, config)
+        config = Config(**spec["config"])
+        environment, splits = open_with_splits(source, config)
         experiment = Experiment(environment, splits, config, run.warn, trains)
-    source_hash = hashlib.sha256(source.read_bytes()).hexdigest()
-    hashes: Json = {"model": experiment.learner.start_hash, "environment": source_hash, **splits.hashes}
+    hashes: Json = {
+        "model": experiment.learner.start_hash,
+        "environment": source_hash(source),
+        **splits.hashes,
+    }
     if changed := [name for name, value in spec.get("hashes", {}).items() if hashes[name] != value]:
         raise Failure(
             f"The run's {' and '.join(changed)} changed since it began. Restore them, or start a new run."
