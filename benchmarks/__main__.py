@@ -89,9 +89,7 @@ class Benchmark:
             f"\n{name}: {workload.batch_size} x {options.group_size}, {run.spec()['path']} path",
             *run.status()["warnings"],
         )
-        say(
-            f"  {'':26}{'rollout s':>10}{'update s':>10}{'step s':>9}{'tokens':>8}{'tokens/s':>10}{'peak GB':>9}"
-        )
+        say(" " * 28 + " rollout s  update s   step s  tokens  tokens/s  peak GB")
         rate = show("rl-cli", ours)
         self.show_floor(ours[1:])
         peers, ways = {}, self.ways(name)
@@ -114,7 +112,7 @@ class Benchmark:
             say(f"  {rate / best_rate:.1f}x TRL's best{share}")
 
     def show_floor(self, lines: list[Json]) -> None:
-        """The matrix products alone, with each group's prompt run once and all weights read for each token."""
+        """The matrix products alone, with a group's prompt run once and all weights read at each token."""
         machine = self.machine
         layers, head = (2 * machine[part] / machine["flops"] for part in ("layer_weights", "head_weights"))
         read = (
@@ -160,7 +158,8 @@ def show(side: str, lines: list[Json]) -> float:
     )
     peak = lines[-1]["peak_memory_bytes"] / 1e9
     say(
-        f"  {side:26}{rollout:10.3f}{seconds - rollout:10.3f}{seconds:9.3f}{tokens:8.0f}{tokens / seconds:10.0f}{peak:9.2f}"
+        f"  {side:26}{rollout:10.3f}{seconds - rollout:10.3f}{seconds:9.3f}"
+        f"{tokens:8.0f}{tokens / seconds:10.0f}{peak:9.2f}"
     )
     return tokens / seconds
 

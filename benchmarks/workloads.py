@@ -11,6 +11,7 @@ from rl_cli.environments.discovery import find_environment
 from rl_cli.environments.environment import load_environment
 
 SORT = "Sort these numbers from smallest to largest: {}, {}, {}. Reply with only the sorted numbers."
+REASON = "\n\nWork it out step by step, then put the final answer in \\boxed{}."
 FOLLOW_UPS = ["Check that again.", "Now say it once more."]
 
 
@@ -33,12 +34,12 @@ WORKLOADS = {
 
 
 def questions(data: str | None, is_random: bool) -> list[str]:
-    """GSM8K's prompts, or as many tokens of filler for a random model, which reads a letter as a token."""
+    """GSM8K's questions, or as many tokens of filler for a random model, which reads a letter as a token."""
     if is_random:
         rng = random.Random(0)
         return ["".join(rng.choices(ascii_letters, k=rng.randint(60, 130))) for _ in range(2000)]
     gsm8k: Any = load_environment(find_environment("gsm8k"))
-    return [task["prompt"] for task in gsm8k.tasks("train", data)[:2000]]
+    return [task["prompt"].rpartition("\n\n")[0] + REASON for task in gsm8k.tasks("train", data)[:2000]]
 
 
 def write_tasks(name: str, prompts: list[str], is_random: bool, folder: Path) -> Path:

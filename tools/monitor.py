@@ -159,7 +159,10 @@ def _why_no_result(run: Run, status: Json) -> str:
         return "This run was scored on the test split only, and those scores are for the user alone."
     if status.get("status") == "completed":
         return "Nothing was measured, because eval_size was 0. Train with eval_size above 0 for a verdict."
-    return f"The run ended before its evaluation, so nothing shows whether the model improved. `rl-cli resume {run.id}` goes on."
+    return (
+        "The run ended before its evaluation, so nothing shows whether the model improved. "
+        f"`rl-cli resume {run.id}` goes on."
+    )
 
 
 def _mean(metrics: list[Json], key: str) -> float | None:

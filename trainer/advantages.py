@@ -69,7 +69,7 @@ def advantages(groups: Sequence[Sequence[float]], estimator: str) -> list[list[f
 
 
 def gae(values: Sequence[float], reward: float, decay: float = GAE_LAMBDA) -> np.ndarray:
-    """Each token's advantage, given the value of the state before it and a reward after the last. No discount."""
+    """Each token's undiscounted advantage, from the value before it and a reward after the last."""
     result = np.diff([*values, reward])
     for at in reversed(range(len(result) - 1)):
         result[at] += decay * result[at + 1]

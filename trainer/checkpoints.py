@@ -1,4 +1,4 @@
-"""A run's checkpoints. Each appears whole or not at all, and says how long the records were when it was taken."""
+"""A run's checkpoints. Each appears whole or not at all, and notes how long the records were."""
 
 import errno
 import os
@@ -55,7 +55,7 @@ class Checkpoints:
         return progress
 
     def save(self, progress: Progress, write: Callable[[Path], None], size: int) -> None:
-        """`write` makes a folder of about `size` bytes. For a step already saved, only the progress is new."""
+        """`write` makes a folder of about `size` bytes. A step already saved only gets new progress."""
         if not self.run.writes:
             return
         progress.record_sizes = {name: (self.run.path / name).stat().st_size for name in RECORDS}

@@ -34,7 +34,7 @@ class Engine(Protocol):
         """One differentiable pass."""
 
     def begin_episodes(self) -> None:
-        """Forgets cached prefixes, so that not even the rounding of a batch depends on what came before it."""
+        """Forgets cached prefixes, so that not even a batch's rounding depends on what came before it."""
 
     def begin_update(self) -> None:
         """The adapter is about to change, so whatever was kept for sampling is stale."""

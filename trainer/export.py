@@ -50,9 +50,7 @@ def export_run(run: Run, folder: Path) -> Json:
         for ids, (reply, log_probs) in zip(prompts, expected, strict=True):
             found_reply, found = _answer(reloaded, ids, chat_format)
             if found_reply != reply or not torch.allclose(found, log_probs, atol=TOLERANCE):
-                raise Failure(
-                    "The merged model does not answer as the adapter does, so it was not kept. Use the adapter."
-                )
+                raise Failure("The merged model answers otherwise than the adapter, so it was not kept.")
         draft.replace(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -91,8 +89,9 @@ def _card(run: Run) -> ModelCard:
         metric, (low, high) = result["metric"], result["gain_interval"]
         measured = (
             f"On {result['tasks']} held-out tasks ({result['split']} split, greedy), {metric} went from "
-            f"{result['baseline'][metric]:.3f} to {result['final'][metric]:.3f}. The gain is {result['gain']:+.3f}, "
-            f"with a 95% interval of {low:+.3f} to {high:+.3f}: {result['verdict'].replace('_', ' ')}."
+            f"{result['baseline'][metric]:.3f} to {result['final'][metric]:.3f}. "
+            f"The gain is {result['gain']:+.3f}, with a 95% interval of {low:+.3f} to {high:+.3f}: "
+            f"{result['verdict'].replace('_', ' ')}."
         )
     names = (
         "method",
@@ -109,7 +108,7 @@ def _card(run: Run) -> ModelCard:
     header = ModelCardData(base_model=base if on_hub else None, library_name="transformers", tags=["rl-cli"])
     return ModelCard(
         f"---\n{header.to_yaml()}\n---\n\n# {run.id}\n\n"
-        f"{base if on_hub else Path(base).name}, trained with rl-cli on the environment {spec['environment']} "
+        f"{base if on_hub else Path(base).name}, trained with rl-cli on {spec['environment']} "
         f"for {run.status()['kept_step']} steps. The base model's licence applies.\n\n{measured}\n\n"
         f"The weights are fp32; loading them in a smaller type may lose part of the training.\n\n"
         f"| Setting | Value |\n|---|---|\n{settings}\n"

@@ -21,7 +21,7 @@ def make_packs(episodes: Sequence[Sequence[Trace]], budget: int, shares_prefixes
     lengths = [sum(map(len, chats)) for chats in inputs]
     shared = [common_length(a[0], b[0]) for a, b in pairwise(inputs)]
 
-    # cheapest[end] is the cost of the best packing of the first `end` episodes, and where its last pack starts.
+    # cheapest[end]: the least cost of packing the first `end` episodes, and where the last pack then starts.
     cheapest = [(0.0, 0)]
     for end in range(1, len(inputs) + 1):
         choices: list[tuple[float, int]] = []

@@ -47,7 +47,8 @@ def choose_engine(
                 "The fast path failed its probe (graphs=%s, compiled=%s)", graphs, compiles, exc_info=True
             )
             reason = str(error) if isinstance(error, Unsupported) else f"it raised {type(error).__name__}"
-            note = f"Running without {'compiled layers' if compiles else 'CUDA graphs'}, which is slower: {reason}."
+            lacking = "compiled layers" if compiles else "CUDA graphs"
+            note = f"Running without {lacking}, which is slower: {reason}."
     return general, f"This model takes the slower general path, because {reason}."
 
 

@@ -66,7 +66,8 @@ def supervise(run: Run, switch: StopSwitch, job: str, config: Config, device: st
     outcome = min(outcomes, key=lambda one: one["status"] != "failed", default={"status": "stopped"})
     if outcome["status"] == "stopped" and not run.stop_requested():
         raise Failure(
-            f"One of the run's processes died, was stopped or could not start. See {run.log} on each machine, then resume the run."
+            "One of the run's processes died, was stopped or could not start. "
+            f"See {run.log} on each machine, then resume the run."
         )
     return outcome
 

@@ -29,9 +29,12 @@ from .losses import LOSSES
 
 # TRL's losses gather their metrics from every process, but here each process makes its own number of passes.
 ALONE = SimpleNamespace(
-    num_processes=1, parallelism_config=None, reduce=lambda tensor, reduction: tensor, gather=lambda tensor: tensor,
+    num_processes=1,
+    parallelism_config=None,
+    reduce=lambda tensor, reduction: tensor,
+    gather=lambda tensor: tensor,
     gather_for_metrics=lambda tensor: tensor,
-)  # fmt: skip
+)
 PLACEHOLDERS = 1024  # TRL insists on a data set, which training_step never reads
 
 

@@ -8,7 +8,7 @@ from rl_cli.environments import (
     Episode,
     UsageError,
     check_math_answers,
-    has_box,
+    final_answer,
     read_hub_rows,
     read_rows,
     reward,
@@ -17,7 +17,8 @@ from rl_cli.environments import (
 
 DEFAULTS = {"max_tokens": 256, "batch_size": 4}
 
-INSTRUCTION = "Work it out step by step, then put the final answer in \\boxed{}."
+# The smallest models never box an answer, but do end like this. The verifier accepts either.
+INSTRUCTION = 'Work it out step by step, and end with "The answer is: N".'
 GIVE_DATA = (
     "Give --data FOLDER, a folder with train.jsonl and test.jsonl "
     "from https://github.com/openai/grade-school-math."
@@ -47,7 +48,7 @@ def to_task(row: dict[str, Any], place: str) -> dict[str, Any]:
     return {
         "prompt": f"{question.strip()}\n\n{INSTRUCTION}",
         "answer": answer.strip(),
-        "solution": f"{working}\nThe answer is \\boxed{{{answer.strip()}}}.",
+        "solution": f"{working}\nThe answer is: {answer.strip()}",
     }
 
 
@@ -57,6 +58,6 @@ def correct(episode: Episode) -> bool:
 
 
 @reward(weight=0)
-def boxed(episode: Episode) -> bool:
+def answered(episode: Episode) -> bool:
     """Logged apart, to tell a gain in format from a gain in skill."""
-    return has_box(episode.reply)
+    return final_answer(episode.reply) is not None

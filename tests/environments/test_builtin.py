@@ -103,9 +103,9 @@ def test_gsm8k_reads_a_folder(tmp_path):
         (tmp_path / f"{split}.jsonl").write_text("\n".join(map(json.dumps, sums(split))))
     task = load_splits(builtin("gsm8k"), {"data": tmp_path}).test[0]
     assert "<<" not in task["solution"]
-    assert score("gsm8k", task, task["solution"]).rewards == {"correct": 1, "boxed": 1}
-    unboxed = score("gsm8k", task, f"The answer is {task['answer']}.")
-    assert (unboxed.reward, unboxed.rewards["boxed"]) == (1, 0)
+    assert score("gsm8k", task, task["solution"]).rewards == {"correct": 1, "answered": 1}
+    assert score("gsm8k", task, f"So \\boxed{{{task['answer']}}}.").reward == 1
+    assert score("gsm8k", task, f"Maybe {task['answer']} of them").rewards == {"correct": 0, "answered": 0}
 
     (tmp_path / "test.jsonl").write_text('{"question": "Well?", "answer": "4"}')
     with pytest.raises(UsageError, match=r"test\.jsonl, row 1"):

@@ -20,9 +20,15 @@ from rl_cli.trainer.checkpoints import Checkpoints
 
 # Every kind of state that a checkpoint must carry.
 DEMANDING = {
-    "warm_start_steps": 4, "total_steps": 56, "learning_rate": 0.0004, "adv_estimator": "gae", "updates_per_batch": 2,
-    "kl_penalty_coef": 0.01, "eval_every": 5, "save_every": 2,
-}  # fmt: skip
+    "warm_start_steps": 4,
+    "total_steps": 56,
+    "learning_rate": 0.0004,
+    "adv_estimator": "gae",
+    "updates_per_batch": 2,
+    "kl_penalty_coef": 0.01,
+    "eval_every": 5,
+    "save_every": 2,
+}
 
 
 def variant(environment, folder, old, new):

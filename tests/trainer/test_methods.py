@@ -103,7 +103,7 @@ def test_refilling_replaces_tied_groups_and_leaves_the_reported_reward_alone(tin
 def test_the_value_head_learns_which_prompts_pay(tiny_model, tmp_path):
     (tmp_path / "luck.py").write_text(
         "from rl_cli.environments import reward\n"
-        "def tasks(split): return [{'prompt': f'{split} {n} ' + 'b' + ' a' * 9 * (n % 2)} for n in range(99)]\n"
+        "def tasks(split): return [{'prompt': f'{split} {n} b' + ' a' * 9 * (n % 2)} for n in range(99)]\n"
         "@reward\ndef lucky(episode): return episode.task['prompt'].endswith('a')\n"
     )
     settings = {
@@ -127,7 +127,8 @@ def test_a_chat_is_taught_on_the_assistants_turns_only(tiny_model, tmp_path):
     ]
     (tmp_path / "chats.py").write_text(
         "from rl_cli.environments import reward\n"
-        f"def tasks(split): return [{{'prompt': f'say {{split}} {{n}}', 'solution': {solution}}} for n in range(9)]\n"
+        f"solution = {solution}\n"
+        "def tasks(split): return [{'prompt': f'say {split} {n}', 'solution': solution} for n in range(9)]\n"
         "@reward\ndef broken(episode): raise ValueError\n"
     )
     experiment = open_experiment(tmp_path / "chats.py", tiny_model, method="sft")

@@ -87,7 +87,7 @@ class BlockAttention:
 
 
 class _Blocks(torch.autograd.Function):
-    """Scores are taken in fp32, as FlashAttention takes them; the other five products use the model's type."""
+    """Scores are in fp32, as FlashAttention's are. The other five products use the model's type."""
 
     @staticmethod
     def forward(

@@ -81,7 +81,7 @@ class PlainDecoder:
 
 
 def _weigh(query: Tensor, keys: Tensor, cells: Tensor, mask: Tensor, scale: float) -> Tensor:
-    """Attention weights of query [rows, kv heads, group, dim] on the keys at cells [rows, kv heads, length]."""
+    """Weights of query [rows, kv heads, group, dim] on the keys at cells [rows, kv heads, length]."""
     rows = max(1, GATHERED_VALUES // (cells[0].numel() * keys.shape[-1]))
     parts = zip(query.float().split(rows), cells.split(rows), strict=True)
     scores = torch.cat([part @ functional.embedding(where, keys).float().mT for part, where in parts])
