@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import ModelCard, ModelCardData
 from transformers import AutoTokenizer
 
 from ..agent.errors import Failure, UsageError
 from .chat_format import ChatFormat
 from .files import Json, read_lines
+from .model_card import model_card
 from .models import load_model, with_adapter
 from .runs import Run
 
@@ -43,7 +43,7 @@ def export_run(run: Run, folder: Path) -> Json:
         model.generation_config.eos_token_id = sorted(chat_format.stop_ids)
         model.save_pretrained(draft)
         chat_format.tokenizer.save_pretrained(draft)
-        _card(run).save(draft / "README.md")
+        model_card(run).save(draft / "README.md")
         del model
         gc.collect()
         reloaded = load_model(str(draft), torch.float32, CPU)
@@ -77,39 +77,3 @@ def _answer(model: Any, ids: list[int], chat_format: ChatFormat) -> tuple[list[i
         input_ids=prompt, max_new_tokens=TOKENS, do_sample=False, eos_token_id=sorted(chat_format.stop_ids)
     )
     return reply[0].tolist(), model(input_ids=reply).logits[0, len(ids) - 1 :].log_softmax(-1)
-
-
-def _card(run: Run) -> ModelCard:
-    spec, result = run.spec(), run.result()
-    config = spec["config"]
-    base = config["base_model"]
-    on_hub = not Path(base).is_absolute()
-    measured = "It has not been measured on held-out tasks."
-    if result:
-        metric, (low, high) = result["metric"], result["gain_interval"]
-        measured = (
-            f"On {result['tasks']} held-out tasks ({result['split']} split, greedy), {metric} went from "
-            f"{result['baseline'][metric]:.3f} to {result['final'][metric]:.3f}. "
-            f"The gain is {result['gain']:+.3f}, with a 95% interval of {low:+.3f} to {high:+.3f}: "
-            f"{result['verdict'].replace('_', ' ')}."
-        )
-    names = (
-        "method",
-        "finetune",
-        "loss_fn",
-        "adv_estimator",
-        "learning_rate",
-        "batch_size",
-        "group_size",
-        "max_tokens",
-        "seed",
-    )
-    settings = "\n".join(f"| {name} | {config[name]} |" for name in names)
-    header = ModelCardData(base_model=base if on_hub else None, library_name="transformers", tags=["rl-cli"])
-    return ModelCard(
-        f"---\n{header.to_yaml()}\n---\n\n# {run.id}\n\n"
-        f"{base if on_hub else Path(base).name}, trained with rl-cli on {spec['environment']} "
-        f"for {run.status()['kept_step']} steps. The base model's licence applies.\n\n{measured}\n\n"
-        f"The weights are fp32; loading them in a smaller type may lose part of the training.\n\n"
-        f"| Setting | Value |\n|---|---|\n{settings}\n"
-    )
