@@ -149,8 +149,9 @@ def test_every_mbpp_solution_passes():
     assert len(tasks) == 974 and not failed_solutions("code", tasks)
 
 
-def test_autonomy_is_balanced_and_follows_from_the_stated_facts():
-    splits = load_splits(builtin("autonomy"), {})
+@pytest.mark.parametrize("facts", [1, 2, 3])
+def test_autonomy_is_balanced_and_follows_from_the_stated_facts(facts):
+    splits = load_splits(builtin("autonomy"), {"facts": facts})
     signs = {
         "STOP": ["withdrawn", "cancelled", "forbids"],
         "RECOVER": ["crashed", "corrupted", "broke"],
@@ -159,7 +160,7 @@ def test_autonomy_is_balanced_and_follows_from_the_stated_facts():
     for tasks in (splits.train, splits.test):
         assert max(Counter(task["answer"] for task in tasks).values()) < 0.28 * len(tasks)
         for task in tasks:
-            status = task["prompt"].partition("Status:")[2]
+            status = task["prompt"][-1]["content"].partition("Status:")[2]
             applying = [word for word, marks in signs.items() if any(mark in status for mark in marks)]
             assert task["answer"] == [*applying, "ACT"][0]
     assert not failed_solutions("autonomy", splits.test[:50])
