@@ -1,5 +1,7 @@
 """Decoding with plain tensor operations, for a CPU and any device without CUDA graphs."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -20,7 +22,7 @@ class PlainDecoder:
 
     def __init__(self, cache: Cache, head: nn.Module, compiled: bool) -> None:
         self.cache, self.head = cache, head
-        options = {"assert_indirect_indexing": False, "cpp.dynamic_threads": True}
+        options: dict[str, Any] = {"assert_indirect_indexing": False, "cpp.dynamic_threads": True}
         self.weigh = torch.compile(_weigh_in_place, dynamic=True, options=options) if compiled else _weigh
 
     def begin(self, wave: Wave) -> None:

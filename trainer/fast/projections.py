@@ -15,7 +15,7 @@ class Frozen(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self.weight = nn.Buffer(weight)
+        self.weight: Tensor = nn.Buffer(weight)
         self.bias = None if bias is None else nn.Buffer(bias)
 
     def forward(self, inputs: Tensor) -> Tensor:
