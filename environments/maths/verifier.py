@@ -10,6 +10,7 @@ from .symbolic import symbolically_equal
 
 _WORDS = re.compile(r"[^\W\d_]+(?:[ '-][^\W\d_]+)*")
 _PROSE = re.compile(r"(?<![\\A-Za-z])(?!sqrt)[A-Za-z]{3,}|\bor\b|\?")
+_SUM = re.compile(r"[\d)] ?(?:[-+*]|\\times|\\cdot|\\div) ?\(?-?\d")
 _TRAILING_UNIT = re.compile(r"(?<=[\d}])(?: [A-Za-z]{2,})+$")
 
 
@@ -50,6 +51,9 @@ def _equal(given: str, gold: str) -> bool:
     if (qualifiers(ours) ^ qualifiers(theirs)) - {"or", "pi", "sqrt", "sin", "cos", "tan", "log"}:
         return False
     if gold_number and (qualifiers(ours) & {"or"} or _PROSE.search(_TRAILING_UNIT.sub("", ours))):
+        return False
+    # "9 + 11" is no answer to "What is 9 + 11?", and a policy soon learns to copy the question.
+    if gold_number and "=" not in ours and _SUM.search(ours):
         return False
     return bool(ours) and symbolically_equal(_for_parser(given, given_number), _for_parser(gold, gold_number))
 
