@@ -197,7 +197,7 @@ def test_a_box_inside_thinking_is_no_box():
 
 def test_it_works_from_several_threads():
     with ThreadPoolExecutor(4) as pool:
-        verdicts = pool.map(lambda n: verify_math(box(f"{n} + 1"), 4), range(8))
+        verdicts = pool.map(lambda n: verify_math(box(rf"\sqrt{{{(n + 1) ** 2}}}"), 4), range(8))
     assert list(verdicts) == [n == 3 for n in range(8)]
 
 
@@ -214,7 +214,7 @@ import psutil, sys
 from rl_cli.environments import verify_math
 assert verify_math(r"\boxed{\$1,000.50}", "2001/2") and not verify_math(r"\boxed{3}", 4)
 assert not psutil.Process().children() and "sympy" not in sys.modules
-assert verify_math(r"\boxed{1 + 1}", 2) and verify_math(r"\boxed{1 + 2}", 3)
+assert verify_math(r"\boxed{\sqrt{4}}", 2) and verify_math(r"\boxed{\sqrt{9}}", 3)
 print(*[child.pid for child in psutil.Process().children()], flush=True)
 input()
 """
@@ -233,7 +233,22 @@ input()
 def test_a_broken_verifier_is_an_error_and_not_a_wrong_answer(tmp_path, monkeypatch):
     (tmp_path / "math_verify.py").write_text("raise ImportError('half installed')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    script = r"from rl_cli.environments import verify_math; verify_math(r'\boxed{1 + 1}', 2)"
+    script = r"from rl_cli.environments import verify_math; verify_math(r'\boxed{\sqrt{4}}', 2)"
     result = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
     assert "Failure: The maths verifier's process failed" in result.stderr
     assert "half installed" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "gold", "right"),
+    [
+        ("9 + 11", "20", False),
+        (r"992 \times 176", "174592", False),
+        ("(30-2)*2", "56", False),
+        ("9 + 11 = 20", "20", True),
+        (r"2 \times 10^{3}", "2000", True),
+        (r"3 + 2\sqrt{2}", r"2\sqrt{2} + 3", True),
+    ],
+)
+def test_a_sum_left_undone_is_no_answer_to_a_number(given, gold, right):
+    assert verify_math(rf"\boxed{{{given}}}", gold) == right
