@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# Tiny models gain nothing from threads, and tests run side by side.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 TINY_ENVIRONMENT = '''"""Answer every question with yes."""
 
