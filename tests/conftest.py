@@ -1,9 +1,12 @@
 import os
+import signal
 
 import pytest
 
 # Tiny models gain nothing from threads, and tests run side by side.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# A shell starts background jobs with SIGINT ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 TINY_ENVIRONMENT = '''"""Answer every question with yes."""
 
