@@ -108,7 +108,7 @@ def test_check_setup_reports_each_check_and_a_fix(folder):
         endpoint = ("--base-url", server.base_url, "--model", "scripted")
         report = rl_json(folder, "--check-server", *endpoint, "--base-model", folder / "nowhere", code=1)
     checks = {check["name"]: check for check in report["checks"]}
-    assert checks.keys() == {"packages", "device", "model", "disk", "keys", "agent"}
+    assert checks.keys() == {"packages", "device", "model", "disk", "sandbox", "keys", "agent"}
     assert [name for name, check in checks.items() if check["status"] == "failed"] == ["model"]
     assert "--base-model" in checks["model"]["fix"]
     assert "HF_TOKEN is set" in checks["keys"]["detail"]
