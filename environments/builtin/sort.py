@@ -8,7 +8,7 @@ from typing import Any
 
 from rl_cli.environments import Episode, UsageError, reward
 
-DEFAULTS = {"max_tokens": 32, "total_steps": 40, "learning_rate": 2e-4}
+DEFAULTS = {"max_tokens": 32, "total_steps": 64, "learning_rate": 2e-4}
 
 PROMPT = "Sort these numbers from smallest to largest: {numbers}. Reply with only the sorted numbers."
 NUMBER = re.compile(r"(?:(?<![\w-])-)?\d+(?:\.\d+)?")

@@ -76,7 +76,8 @@ class FastEngine:
                 copy.load(site.adapted.merged())
         self.stale = False
         self.cache.limit = self.cache_slots
-        twin = self.sampling if trained else self.base
+        # Greedy replies get scored, so they come from the adapter itself, not from a rounded merge.
+        twin = (self.sampling if temperature else self.adapted) if trained else self.base
         if twin is not self.cache_owner:
             self.cache.forget()
             self.cache_owner = twin
