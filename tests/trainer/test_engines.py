@@ -118,7 +118,19 @@ def test_compiled_layers_give_the_same_log_probs_and_gradient(tiny_model, device
     assert not compiled.notes
     traces = traces_of(compiled)
     assert gaps(compiled, traces).max() < 5e-4
+    greedy = [Request(ids, 20, 0, len(ids)) for ids in ([7], [3, 6, 9, 1, 4])]
+    assert compiled.engine.sample(greedy, 0) == plain.engine.sample(greedy, 0)
     for experiment in (plain, compiled):
         experiment.engine.score(traces, 0.7).log_probs.mean().backward()
     for first, second in zip(plain.model.parameters(), compiled.model.parameters(), strict=True):
         torch.testing.assert_close(first.grad, second.grad, atol=1e-5, rtol=1e-3)
+
+
+def test_greedy_replies_come_from_the_adapter_and_not_from_its_rounded_merge(tiny_model):
+    experiment = open_experiment(DIALOGUE, tiny_model, precision="bf16")
+    requests = [Request([3, 6, 9, 1, 4], 20, 0, 5)]
+    before = experiment.engine.sample(requests, 0)
+    for merged in experiment.engine.copies:
+        merged.load(torch.zeros(merged.weight.shape, dtype=torch.bfloat16))
+    experiment.engine.begin_episodes()
+    assert experiment.engine.sample(requests, 0) == before
