@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import re
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
@@ -15,6 +17,8 @@ from .remote_tools import Tool, remote_tool
 
 CONNECT_SECONDS = 30
 CALL_SECONDS = 50  # within an episode's own time limit, whose message would not name the server
+KEY_MARK = "{MCP_API_KEY}"
+_SECRET = re.compile(r"://([^/@]+)@|[?&][^=&]*(?:key|token|secret|password)[^=&]*=([^&]+)", re.IGNORECASE)
 _BAD_ARGUMENTS = -32602  # JSON-RPC's code
 
 
@@ -25,6 +29,11 @@ def check_mcp_servers(urls: Iterable[str]) -> list[str]:
         require_extra("mcp", "mcp")
         if not url.startswith(("http://", "https://")):
             raise UsageError("An MCP server's address must look like http://localhost:8000/mcp.")
+        if any(KEY_MARK not in match[0] for match in _SECRET.finditer(url)):
+            raise UsageError(
+                "An MCP server's address is saved with the run, so it cannot hold a key. "
+                f"Write {KEY_MARK} in its place, and set the environment variable MCP_API_KEY."
+            )
     return full
 
 
@@ -42,7 +51,7 @@ async def mcp_tools(*urls: str, shorten: Callable[[str], str] = str) -> AsyncIte
 
 class _Session:
     def __init__(self, url: str, shorten: Callable[[str], str]) -> None:
-        self._url = url
+        self._url = url.replace(KEY_MARK, os.environ.get("MCP_API_KEY", ""))
         self._shorten = shorten
         self._closing = asyncio.Event()
         self._holder: asyncio.Task[None] | None = None

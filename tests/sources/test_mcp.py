@@ -47,9 +47,10 @@ def test_a_project_takes_its_server_from_its_config(url):
     assert tool_results(episode) == ["3"] and episode.reward == 4
 
 
-def test_a_server_that_dies_is_an_error_that_hides_its_key():
+def test_a_server_that_dies_is_an_error_that_hides_its_key(monkeypatch):
+    monkeypatch.setenv("MCP_API_KEY", "hush")
     with serving(sys.executable, SERVER) as (address, process):
-        environment = opened(DATA, mcp_url=f"{address}/mcp?key=hush")
+        environment = opened(DATA, mcp_url=f"{address}/mcp?key={{MCP_API_KEY}}")
 
         def die(messages):
             process.kill()
@@ -81,3 +82,10 @@ def test_a_missing_extra_gives_the_command_that_adds_it(monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
     with pytest.raises(UsageError, match=r"pip install 'rl-train-cli\[mcp\]'"):
         opened(DATA, mcp_url="localhost:1")
+
+
+@pytest.mark.parametrize("url", ["http://127.0.0.1:1/mcp?apiKey=hush", "http://me:hush@127.0.0.1:1/mcp"])
+def test_an_address_that_holds_a_key_is_refused_before_a_run_could_save_it(url):
+    with pytest.raises(UsageError, match="MCP_API_KEY") as refusal:
+        opened(DATA, mcp_url=url)
+    assert "hush" not in str(refusal.value)
