@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from abc import ABC, abstractmethod
 from collections import Counter
 from contextlib import suppress
 from typing import Any
@@ -19,7 +20,7 @@ MATCH_SECONDS = 2
 _FENCE = re.compile(r"```[A-Za-z]*\n(.*?)```", re.DOTALL)
 
 
-class Verifier:
+class Verifier(ABC):
     """Checks each answer when it is loaded, and scores replies."""
 
     says = ""  # what earns the reward, for the user
@@ -35,8 +36,9 @@ class Verifier:
         """A reply that earns the reward."""
         return as_text(gold)
 
+    @abstractmethod
     def score(self, episode: Episode) -> Any:
-        raise NotImplementedError
+        """The reward of a finished episode."""
 
 
 class Exact(Verifier):
