@@ -87,12 +87,12 @@ def resume_training(run: Run, config: Json) -> None:
     _detach("train", run, lock)
 
 
-def start_test_scoring(run: Run) -> None:
-    """Scores a run that has ended, and its base model, on the test split. Follow it by its status."""
+def start_scoring(run: Run, split: str) -> None:
+    """Scores a run that has ended, and the model that it is measured against. Follow it by its status."""
     lock = run.require_trained().lock()
     ended_as = run.status()["status"]
     run.update_status(status="pending", phase="starting", pid=os.getpid())
-    _detach("score_test", run, lock, ended_as)
+    _detach(f"score_{split}", run, lock, ended_as)
 
 
 def _detach(job: str, run: Run, lock: IO[str], *arguments: str) -> None:

@@ -158,7 +158,7 @@ def _check_words(command: Command, words: list[str]) -> None:
     if len(words) < len(command.words):
         missing = " and ".join(command.words[len(words) :])
         raise UsageError(f"{command.name} needs {missing}, as in `rl-cli {command.examples[0]}`.")
-    if extra := words[len(command.words) :]:
+    if not command.more_words and (extra := words[len(command.words) :]):
         sentence = [command.name, *words] if command.name.isalpha() else words
         raise UsageError(
             f"`rl-cli {command.usage}` has no place for {' '.join(extra)!r}. {_quoting_hint(sentence)}"

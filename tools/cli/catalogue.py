@@ -53,10 +53,12 @@ class Command:
     examples: tuple[str, ...]
     flags: tuple[Flag, ...] = ()
     takes_settings: bool = False
+    more_words: bool = False  # whether the last word may be given several times
 
     @property
     def usage(self) -> str:
-        return " ".join(filter(None, (self.name, *self.words)))
+        more = f"[{self.words[-1]}...]" if self.more_words else ""
+        return " ".join(filter(None, (self.name, *self.words, more)))
 
     @property
     def all_flags(self) -> tuple[Flag, ...]:
@@ -79,6 +81,8 @@ AGENT_FLAGS = (
     *ENDPOINT_FLAGS,
     Flag("max_iterations", "N", "Limit on the agent's replies to one request", count, 200),
     Flag("max_cost", "DOLLARS", "Stop the agent once the provider reports this cost", amount),
+    Flag("yes", "", "Let the agent write files and run commands without asking", truth, False),
+    Flag("continue", "", "Pick up the last conversation held in this folder", truth, False),
     Flag("verbose", "", "Show every tool result", truth, False),
     Flag("save_trajectories", "", "Append the conversation to a JSONL file here", truth, True),
 )
@@ -162,8 +166,17 @@ COMMANDS = (
     ),
     Command("runs", (), "List the runs in this folder", ("runs",)),
     Command("status", ("RUN",), "Show how a run is doing", ("status latest", "status latest --json")),
+    Command("watch", ("RUN",), "Follow a run with live curves until it ends", ("watch latest",)),
     Command("stop", ("RUN",), "Have a run save a checkpoint and exit", ("stop latest",)),
     Command("results", ("RUN",), "Show a run's scores, verdict and adapter", ("results latest",)),
+    Command(
+        "report",
+        ("RUN",),
+        "Write one HTML page about a run, or about several",
+        ("report latest", "report RUN RUN --output compared.html"),
+        (Flag("output", "FILE", "Where to write the page; by default report-RUN.html"),),
+        more_words=True,
+    ),
     Command(
         "resume",
         ("RUN",),

@@ -73,7 +73,7 @@ class Conversation:
         run = choose_run(self.runs)
         if run and needs_test_score(run):
             note(f"Scoring run {run.id} on the test split, which the agent never saw.")
-            launch.start_test_scoring(run)
+            launch.start_scoring(run, "test")
             follow(run, self._progress)
 
     def save(self) -> None:
