@@ -87,6 +87,8 @@ class Config(BaseModel):
     )
 
     eval_size: int = Field(256, ge=0, description="Held-out tasks to score; 0 skips evaluation")
+    test_size: int | None = Field(None, ge=1, description="Test tasks to score; eval_size by default")
+    pass_k: int = Field(0, ge=0, le=1024, description="Also report pass@k, from this many samples a task")
     eval_every: int = Field(
         0, ge=0, description="Steps between scores on validation, of which the best is kept"
     )
@@ -155,6 +157,9 @@ class Config(BaseModel):
     @property
     def supervised_steps(self) -> int:
         return self.total_steps if self.method == "sft" else self.warm_start_steps
+
+    def tasks_scored(self, split: str) -> int:
+        return (self.test_size if split == "test" and self.eval_size else None) or self.eval_size
 
     @property
     def last_step(self) -> int:

@@ -1,6 +1,5 @@
 """A model and an environment, loaded and ready to play episodes."""
 
-import json
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,11 +10,14 @@ import torch
 
 from ..agent.errors import UsageError
 from ..environments.environment import Environment
+from ..environments.sources.address import Source
+from ..environments.sources.copies import source_hash
 from ..environments.splits import Splits, Task
 from . import cluster
 from .baselines import remembered
 from .chat_format import ChatFormat
 from .config import Config
+from .findings import too_long_message
 from .general import GeneralEngine
 from .hardware import choose_hardware
 from .memory import within_memory
@@ -25,6 +27,7 @@ from .played import Played
 from .policy import Policy, Sampling
 from .probe import choose_engine
 from .solutions import solved
+from .task_choice import choose_tasks
 from .tokens import Request, Sample
 from .vllm_engine import VllmSampler, require_vllm
 
@@ -50,7 +53,11 @@ class Experiment:
         self.chat_format = ChatFormat(learner.tokenizer, learner.eos_token_id, config.thinking)
         if config.thinking and not self.chat_format.can_switch_thinking:
             warn(f"thinking has no effect: the chat template of {learner.name} has no switch for it.")
-        self._choose_tasks(splits)
+        choice = choose_tasks(splits, self.chat_format, learner.context, config.max_tokens, not environment.play)
+        self.tasks, self.dropped = choice.tasks, choice.dropped
+        if too_long := self.dropped["too_long"]:
+            warn(too_long_message(too_long, config, learner.context))
+        self.solved = solved(self.tasks["train"]) if config.supervised_steps else []
         self.config = config = config.model_copy(
             update={"base_model": learner.name, "total_steps": self._total_steps()}
         )
@@ -89,27 +96,34 @@ class Experiment:
         # Sharded processes run every pass together, so one of them cannot try again alone.
         return work() if self.learner.sharded else within_memory(self.engine, work, self.warn)
 
+    def train_batch(self, index: int, count: int, stream: str) -> list[Task]:
+        return batch_at(self.tasks["train"], f"{self.config.seed}/{stream}", index, count)
+
     def play_groups(self, index: int, count: int, stream: str) -> list[list[Played]]:
         """A group of episodes for each task of a train batch. Each `stream` has its own order and draws."""
-        tasks = batch_at(self.tasks["train"], f"{self.config.seed}/{stream}", index, count)
+        tasks = self.train_batch(index, count, stream)
         sampling = partial(self._sample, self.config.temperature)
         return self._play(tasks, self.config.group_size, sampling, f"{self.config.seed}/{stream}/{index}")
 
     def demonstrate(self, index: int) -> list[Played]:
         """A batch of worked solutions, as episodes."""
         tasks = batch_at(self.solved, f"{self.config.seed}/solutions", index, self.config.batch_size)
-        mine = [task for place, task in enumerate(tasks) if cluster.is_mine(place)]
-        return [
-            played for (played,) in self._share(self.policy.demonstrate(mine, partial(self._sample, 0)), 1)
-        ]
+        return self._scripted(tasks, self.policy.demonstrate)
+
+    def rehearse(self, tasks: list[Task], text: str | None) -> list[Played]:
+        """Scored episodes in which the policy says `text`, or with None each task's solution."""
+        if text is None:
+            return self._scripted(tasks, partial(self.policy.demonstrate, scored=True))
+        return self._scripted(tasks, partial(self.policy.repeat, text=text))
+
+    def try_often(self, split: str) -> list[list[Played]]:
+        """pass_k sampled episodes for each task that `evaluate` scores."""
+        if not (tries := self.config.pass_k):
+            return []
+        return self._play(self._held_out(split), tries, partial(self._sample, self.config.temperature), split)
 
     def evaluate(self, split: str) -> list[Played]:
-        """One greedy episode for each of the split's first eval_size tasks."""
-        tasks = self.tasks[split][: self.config.eval_size]
-        if not tasks:
-            raise UsageError(
-                f"There is no {split} task to score. Raise eval_size, or give more or shorter tasks."
-            )
+        """One greedy episode for each of the split's first tasks."""
         setup = (
             sorted(self.chat_format.stop_ids),
             self.hardware,
@@ -125,7 +139,16 @@ class Experiment:
             model = self.learner.start_hash if trained else self.learner.base_hash
             return remembered(repr((model, setup)), requests, partial(self._sample, 0, trained=trained))
 
-        return [played for (played,) in self._play(tasks, 1, greedy, split)]
+        return [played for (played,) in self._play(self._held_out(split), 1, greedy, split)]
+
+    def _held_out(self, split: str) -> list[Task]:
+        if tasks := self.tasks[split][: self.config.tasks_scored(split)]:
+            return tasks
+        raise UsageError(f"There is no {split} task to score. Raise eval_size, or give more or shorter tasks.")
+
+    def _scripted(self, tasks: list[Task], play: Callable[..., list[Played]]) -> list[Played]:
+        mine = [task for place, task in enumerate(tasks) if cluster.is_mine(place)]
+        return [played for (played,) in self._share(play(mine, sampling=partial(self._sample, 0)), 1)]
 
     def _sample(self, temperature: float, requests: list[Request], trained: bool) -> list[Sample]:
         return self.within_memory(lambda: (self.vllm or self.engine).sample(requests, temperature, trained))
@@ -143,28 +166,6 @@ class Experiment:
         hands = cluster.gather([played[start : start + size] for start in range(0, len(played), size)])
         return [hands[place % len(hands)][place // len(hands)] for place in range(sum(map(len, hands)))]
 
-    def _choose_tasks(self, splits: Splits) -> None:
-        """Leaves out the tasks whose prompt leaves no room for a reply. A prompt is never cut."""
-        config, context = self.config, self.learner.context
-        room, frame = context - config.max_tokens, len(self._prompt_ids("a"))
-
-        def fits(prompt: str | list[dict[str, str]]) -> bool:
-            # No token is shorter than a byte, so most prompts need no tokenising.
-            most = len(json.dumps(prompt)) + frame * (1 if isinstance(prompt, str) else len(prompt))
-            return most <= room or len(self._prompt_ids(prompt)) <= room
-
-        given = {"train": splits.train, "validation": splits.validation, "test": splits.test}
-        self.tasks = {
-            split: tasks.where(lambda task: fits(task.get("prompt") or "")) for split, tasks in given.items()
-        }
-        self.too_long = sum(map(len, given.values())) - sum(map(len, self.tasks.values()))
-        limit = f"room for max_tokens={config.max_tokens} in the model's {context} tokens"
-        if not self.tasks["train"]:
-            raise UsageError(f"No train prompt leaves {limit}. Lower max_tokens, or use shorter prompts.")
-        if self.too_long:
-            self.warn(f"{self.too_long} tasks are left out, because their prompts leave no {limit}.")
-        self.solved = solved(self.tasks["train"]) if config.supervised_steps else []
-
     def _total_steps(self) -> int:
         config = self.config
         tasks = self.solved if config.method == "sft" else self.tasks["train"]
@@ -174,6 +175,6 @@ class Experiment:
             else config.total_steps
         )
 
-    def _prompt_ids(self, prompt: str | list[dict[str, str]]) -> list[int]:
-        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        return self.chat_format.prompt_ids(messages, [])
+
+def hashes_of(experiment: Experiment, source: Source, splits: Splits) -> dict[str, str]:
+    return {"model": experiment.learner.start_hash, "environment": source_hash(source), **splits.hashes}

@@ -9,14 +9,13 @@ from ..environments.rollout import score_response
 from ..environments.rows import read_rows
 from ..environments.sources.address import Source
 from ..environments.sources.opening import open_environment
-from ..environments.splits import Splits, load_splits
+from ..environments.splits import Splits, Task, load_splits
 from .config import Config, build_config
 from .files import Json
 from .played import Played
-from .runs import named_run
+from .runs import SPLITS, named_run
 from .summary import score_of
 
-SPLITS = ("train", "validation", "test")
 FULL_RATE_DIVISOR = 20  # default learning rates are meant for LoRA
 
 
@@ -33,6 +32,7 @@ def configure(environment: str, settings: Json) -> Json:
         for name, value in loaded.defaults.items()
         if name != "num_epochs" or "total_steps" not in settings
     }
+    defaults.pop("preflight", None)  # only the user turns it off, and an agent may have written this file
     if settings.get("method") == "sft":
         defaults.pop("warm_start_steps", None)
     config = build_config(defaults | settings, loaded.options)
@@ -68,12 +68,16 @@ def score(environment: str, config: Json, file: str) -> Json:
         if not isinstance(row.get("response"), str):
             raise UsageError(f'{file}, row {number}: it needs "response", the text of the reply to score.')
 
-    async def score_rows() -> list[Json]:
-        return [
-            score_of(Played.of(await score_response(loaded, row, row.pop("response")), [])) for row in rows
-        ]
+    return {"scores": _scores(loaded, [(row, row.pop("response")) for row in rows])}
 
-    return {"scores": asyncio.run(score_rows())}
+
+def try_replies(environment: str, config: Json, number: int, replies: list[str]) -> Json:
+    """Scores each reply as the answer to one train task."""
+    loaded, splits = open_with_splits(Source(environment), Config(**config))
+    if not 1 <= number <= len(splits.train):
+        raise UsageError(f"There is no train task {number}. They are numbered 1 to {len(splits.train)}.")
+    task = splits.train[number - 1]
+    return {"task": task, "scores": _scores(loaded, [(task, reply) for reply in replies])}
 
 
 def open_with_splits(source: Source, config: Config) -> tuple[Environment, Splits]:
@@ -83,6 +87,13 @@ def open_with_splits(source: Source, config: Config) -> tuple[Environment, Split
 
 def splits_of(environment: Environment, config: Config) -> Splits:
     return load_splits(environment, _options(config))
+
+
+def _scores(environment: Environment, replies: list[tuple[Task, str]]) -> list[Json]:
+    async def score_all() -> list[Json]:
+        return [score_of(Played.of(await score_response(environment, *reply), [])) for reply in replies]
+
+    return asyncio.run(score_all())
 
 
 def _from_run(settings: Json) -> Json:

@@ -1,6 +1,7 @@
 """A finished episode, as plain data that can pass between processes."""
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 from ..environments.episode import Episode, Message
 from .tokens import Trace
@@ -17,7 +18,9 @@ class Played:
     cut_off: bool
     num_tokens: int
     num_turns: int
+    expected: Any = None  # the task's "answer", for whoever reads the transcript
 
     @classmethod
     def of(cls, episode: Episode, traces: list[Trace]) -> "Played":
-        return cls(traces, *(getattr(episode, field.name) for field in fields(cls)[1:]))
+        shared = {field.name: getattr(episode, field.name) for field in fields(cls)[1:-1]}
+        return cls(traces, **shared, expected=episode.task.get("answer"))

@@ -38,15 +38,28 @@ class Policy:
         players = [_Player(self, queue, name, task) for name, task in tasks.items()]
         return self.loop.run_until_complete(self._play(self.environment, players, queue, sampling))
 
-    def demonstrate(self, tasks: Sequence[Task], sampling: Sampling) -> list[Played]:
+    def demonstrate(self, tasks: Sequence[Task], sampling: Sampling, scored: bool = False) -> list[Played]:
         """Episodes in which the policy says each task's worked solution. Tools and partners really run."""
-        queue = _Queue(len(tasks))
-        players = [
-            _Player(self, queue, str(i), task, script=replies_in(task)) for i, task in enumerate(tasks)
-        ]
         own = None if self.environment.play_skips_turns else self.environment.play
-        unscored = replace(self.environment, rewards=[], play=own or follow_solution)
-        return self.loop.run_until_complete(self._play(unscored, players, queue, sampling))
+        rewards = self.environment.rewards if scored else []
+        environment = replace(self.environment, rewards=rewards, play=own or follow_solution)
+        return self._follow(environment, tasks, replies_in, sampling)
+
+    def repeat(self, tasks: Sequence[Task], text: str, sampling: Sampling) -> list[Played]:
+        """Episodes in which the policy says `text` at every turn."""
+        script = [{"role": "assistant", "content": text}] * self.config.max_turns
+        return self._follow(self.environment, tasks, lambda task: list(script), sampling)
+
+    def _follow(
+        self,
+        environment: Environment,
+        tasks: Sequence[Task],
+        script: Callable[[Task], list[Message]],
+        sampling: Sampling,
+    ) -> list[Played]:
+        queue = _Queue(len(tasks))
+        players = [_Player(self, queue, str(i), task, script(task)) for i, task in enumerate(tasks)]
+        return self.loop.run_until_complete(self._play(environment, players, queue, sampling))
 
     async def _play(
         self, environment: Environment, players: list["_Player"], queue: "_Queue", sampling: Sampling

@@ -1,84 +1,63 @@
 """Samples the model that would be trained, and says whether a run could learn."""
 
 import time
-from collections.abc import Iterator
+from dataclasses import asdict
 from statistics import fmean
 
+from ..environments.splits import Task
 from .advantages import is_useful
+from .estimate import estimate
 from .experiment import Experiment
 from .files import Json
+from .findings import Evidence, findings_in
 from .played import Played
-from .summary import first_error, summarise, transcript
+from .solutions import has_solution
+from .summary import summarise, transcript
 
 MOST_GROUPS = 64
-MOST_ERRORS = 0.25
+STREAM = "preflight"
+JUNK = {
+    "An empty reply": "",
+    "Gibberish": "qz xv wk",
+    "A list of guesses": "0 1 2 3 4 5 6 7 8 9 A B C D yes no true false",
+}
 
 
 def preflight(experiment: Experiment) -> Json:
-    """Plays a few groups, and more as long as all of them tie."""
-    started = time.perf_counter()
+    """Plays a few groups, and more as long as they give no reason to train."""
+    started, config = time.perf_counter(), experiment.config
+    size = min(max(config.batch_size, 4), 8)
+    junk, solutions = _rehearse(experiment, experiment.train_batch(0, size, STREAM))
+    to_be_taught = bool(config.supervised_steps and experiment.untouched)
     groups: list[list[Played]] = []
-    size = min(max(experiment.config.batch_size, 4), 8)
+    sampling_began = time.perf_counter()
     while len(groups) < MOST_GROUPS:
-        groups += experiment.play_groups(len(groups) // size, size, "preflight")
+        groups += experiment.play_groups(len(groups) // size, size, STREAM)
         episodes = [episode for group in groups for episode in group]
-        figures = summarise(episodes) | {
-            "useful_groups": fmean(is_useful(group, experiment.config) for group in groups)
-        }
-        to_be_taught = experiment.config.supervised_steps and experiment.untouched
-        if figures["useful_groups"] or to_be_taught or figures["errors"] > MOST_ERRORS * len(episodes):
+        figures = summarise(episodes) | {"useful_groups": fmean(is_useful(group, config) for group in groups)}
+        context, dropped = experiment.learner.context, experiment.dropped
+        evidence = Evidence(config, context, dropped, groups, figures, junk, solutions, to_be_taught)
+        if to_be_taught or evidence.is_broken or (figures["useful_groups"] and not evidence.unbeaten_junk()):
             break
-    findings = [
-        {"severity": severity, "message": message, "remedy": remedy}
-        for severity, message, remedy in _findings(experiment, episodes, figures)
-    ]
+    needs = estimate(experiment, groups, time.perf_counter() - sampling_began)
+    findings = findings_in(evidence)
     ranked = sorted(episodes, key=lambda episode: (episode.reward is not None, episode.reward))
     shown = {id(episode): episode for episode in (ranked[-1], ranked[len(ranked) // 2], ranked[0])}
     return {
-        "ok": all(finding["severity"] != "error" for finding in findings),
-        "findings": findings,
+        "ok": all(finding.severity != "error" for finding in findings),
+        "findings": [asdict(finding) for finding in findings],
         "base_model": experiment.learner.name,
         "device": experiment.hardware.device.type,
         "path": experiment.path,
         "episodes": len(episodes),
         **figures,
+        "estimate": needs,
         "seconds": round(time.perf_counter() - started, 1),
         "transcripts": [transcript(episode) for episode in shown.values()],
     }
 
 
-def _findings(
-    experiment: Experiment, episodes: list[Played], figures: Json
-) -> Iterator[tuple[str, str, str]]:
-    max_tokens, count = experiment.config.max_tokens, len(episodes)
-    broken = figures["errors"] > MOST_ERRORS * count
-    if figures["errors"]:
-        message = f"{figures['errors']} of {count} episodes could not be scored. {first_error(episodes)}"
-        yield (
-            "error" if broken else "warning",
-            message,
-            "Fix the environment so that every reply gets a number.",
-        )
-    if not figures["useful_groups"] and not broken:
-        message, remedy = explain_ties(figures, f"In {count} episodes")
-        if experiment.config.supervised_steps and experiment.untouched:
-            yield "warning", message, "The supervised steps may change that; a run checks again after them."
-        else:
-            yield "error", message, remedy
-    if figures["cut_off"] > 0.25:
-        message = f"{figures['cut_off']:.0%} of episodes were cut off at max_tokens={max_tokens}."
-        yield "warning", message, "Raise max_tokens, unless the model is meant to learn to be brief."
-
-
-def explain_ties(figures: Json, scope: str) -> tuple[str, str]:
-    """Why no group had rewards that differ, and the remedy."""
-    message = f"{scope}, every reply to a prompt earned the same reward, so there is nothing to learn from"
-    if figures["accuracy"] == 1:
-        return f"{message}: all were right.", "Use harder tasks."
-    if figures["accuracy"] == 0:
-        return (
-            f"{message}: all were wrong.",
-            "Use warm_start_steps, easier tasks, a larger base_model or a higher max_tokens.",
-        )
-    remedy = "Check that the reward reads the reply; then try other tasks or a higher temperature."
-    return f"{message} (mean {figures['reward']:.3g}).", remedy
+def _rehearse(experiment: Experiment, tasks: list[Task]) -> tuple[dict[str, list[Played]], list[Played]]:
+    """What the environment pays for junk, and for the tasks' own solutions."""
+    junk = {name: experiment.rehearse(tasks, text) for name, text in JUNK.items()}
+    return junk, experiment.rehearse([task for task in tasks if has_solution(task)], None)

@@ -21,6 +21,7 @@ from .files import Json, append_lines, read_json, read_lines, write_json
 
 FORMAT_VERSION = 1
 ACTIVE = ("pending", "running")
+SPLITS = ("train", "validation", "test")
 
 
 def runs_folder() -> Path:

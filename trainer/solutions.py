@@ -21,9 +21,13 @@ def replies_in(task: Task) -> list[Message]:
     return [message for message in messages_in(task) if message["role"] == "assistant"]
 
 
+def has_solution(task: Task) -> bool:
+    return task.get("solution") not in (None, "", [])
+
+
 def solved(tasks: TaskList) -> TaskList:
     """The tasks that supervised training can use."""
-    if found := tasks.where(lambda task: task.get("solution") not in (None, "", [])):
+    if found := tasks.where(has_solution):
         return found
     raise UsageError(
         'Supervised training needs tasks with a worked "solution", and no train task has one. '

@@ -2,20 +2,24 @@
 
 import time
 from collections import deque
+from dataclasses import asdict
 from statistics import fmean
+from typing import Any
 
 from ..agent.errors import Failure
 from . import cluster
 from .advantages import Example
 from .batches import sampled_batch, supervised_batch
 from .checkpoints import Checkpoints, Progress
-from .evaluation import metric_of, record_evaluation
+from .diagnosis import Course
+from .evaluation import record_evaluation
 from .experiment import Experiment
 from .files import Json
-from .preflight import MOST_ERRORS, MOST_GROUPS, explain_ties
+from .findings import MOST_ERRORS, explain_ties
+from .preflight import MOST_GROUPS
 from .runs import Run
 from .stopping import StopSwitch
-from .summary import first_error, summarise, transcript
+from .summary import evaluation_figures, first_error, metric_of, transcript
 from .trl_trainers import Stepping
 
 WINDOW = 5  # steps over which errors, cut-offs and speed are judged
@@ -30,6 +34,8 @@ class RunSteps:
         self.weight_bytes = sum(weight.nbytes for weight in experiment.learner.weights)
         self.saved_at = time.monotonic()
         self.warned: set[str] = set()
+        self.course = Course(self.config, run.metrics())
+        self.validations = [line for line in run.evals() if line["split"] == "validation"]
 
     def fit(self, trainer: Stepping, first_step: int) -> None:
         """Runs a trainer whose steps follow `first_step`, and keeps what it learned however it ends."""
@@ -75,7 +81,8 @@ class RunSteps:
         progress.step = step
         self.recent.append(line)
         pace = fmean(recent["seconds"] for recent in self.recent)
-        self.run.update_status(step=step, seconds_left=pace * (config.last_step - step))
+        self.course.add(line)
+        self._diagnose(step=step, seconds_left=pace * (config.last_step - step))
         if not line.get("supervised"):
             self._watch(line)
         self.validate_if_due()
@@ -91,7 +98,9 @@ class RunSteps:
             return
         if step % config.eval_every and step < config.last_step and not progress.ended:
             return
-        figures = summarise(record_evaluation(self.run, self.experiment, self.switch, "validation", step))
+        scored = record_evaluation(self.run, self.experiment, self.switch, "validation", step, for_result=False)
+        self.validations.append(figures := evaluation_figures(scored.episodes))
+        self._diagnose()
         score = figures[metric_of(figures)]
         progress.validated_step = step
         progress.validations_since_best += 1
@@ -109,6 +118,14 @@ class RunSteps:
         # Weights and Adam's two moments.
         self.checkpoints.save(self.progress, lambda folder: self.trainer.save(folder), 3 * self.weight_bytes)
         self.saved_at = time.monotonic()
+
+    def _diagnose(self, **status: Any) -> None:
+        if self.course.latest:
+            found = self.course.diagnose(self.validations)
+            status["diagnosis"] = asdict(found) | {"is_fault": found.is_fault}
+            if found.is_fault and found.kind != "reward_errors":  # _watch tells of those, with their cause
+                self._warn(found.kind, f"At step {self.progress.step}: {found.message} {found.remedy}")
+        self.run.update_status(**status)
 
     def _watch(self, line: Json) -> None:
         if line["errors"]:

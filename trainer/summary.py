@@ -1,7 +1,8 @@
 """Figures and records of played episodes. An episode with an error is counted apart, never as a score."""
 
 from collections.abc import Sequence
-from statistics import fmean
+from math import sqrt
+from statistics import fmean, stdev
 
 from .files import Json
 from .played import Played
@@ -19,6 +20,21 @@ def summarise(episodes: Sequence[Played]) -> Json:
     }
 
 
+def metric_of(figures: Json) -> str:
+    return "reward" if figures["accuracy"] is None else "accuracy"
+
+
+def score_in(episode: Played, metric: str) -> float | None:
+    return episode.reward if metric == "reward" or episode.reward is None else episode.rewards["correct"]
+
+
+def evaluation_figures(episodes: Sequence[Played]) -> Json:
+    figures = summarise(episodes)
+    scores = [score for one in episodes if (score := score_in(one, metric_of(figures))) is not None]
+    error = stdev(scores) / sqrt(len(scores)) if len(scores) > 1 else None
+    return {"tasks": len(episodes), **figures, "standard_error": error}
+
+
 def first_error(episodes: Sequence[Played]) -> str | None:
     return next((episode.error for episode in episodes if episode.error), None)
 
@@ -28,7 +44,8 @@ def score_of(episode: Played) -> Json:
 
 
 def transcript(episode: Played) -> Json:
-    return {"messages": episode.messages, **score_of(episode)}
+    expected = {} if episode.expected is None else {"expected": episode.expected}
+    return {"messages": episode.messages, **expected, **score_of(episode), "cut_off": episode.cut_off}
 
 
 def prompt_of(episode: Played) -> str:

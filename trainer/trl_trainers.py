@@ -138,9 +138,8 @@ class Reinforcing(Stepping, GRPOTrainer):
             temperature=config.temperature,
             max_completion_length=config.max_tokens,
         )
-        arguments._n_gpu = min(arguments.n_gpu, 1)
         placeholders = Dataset.from_dict({"prompt": [""] * PLACEHOLDERS})
-        super().__init__(learner.model, len, arguments, placeholders, processing_class=learner.tokenizer)
+        super().__init__(learner.model, len, _on_one_gpu(arguments), placeholders, processing_class=learner.tokenizer)
         self.beta = config.kl_penalty_coef  # set late, or TRL would make a reference model of its own
         hidden_size = learner.causal_model.get_output_embeddings().in_features
         self.critic = (
@@ -228,11 +227,10 @@ class Supervising(Stepping, SFTTrainer):
             average_tokens_across_devices=False,
             max_length=None,
         )
-        arguments._n_gpu = min(arguments.n_gpu, 1)
         placeholders = Dataset.from_dict({"input_ids": [[0]] * PLACEHOLDERS, "labels": [[0]] * PLACEHOLDERS})
         learner = experiment.learner
         super().__init__(
-            learner.model, arguments, train_dataset=placeholders, processing_class=learner.tokenizer
+            learner.model, _on_one_gpu(arguments), train_dataset=placeholders, processing_class=learner.tokenizer
         )
 
     def backward(self, examples: Sequence[Example]) -> Json:
@@ -253,6 +251,12 @@ class Supervising(Stepping, SFTTrainer):
             loss = self.compute_loss(model, inputs, num_items_in_batch=tokens) * weight
         loss.backward()
         return torch.cat([loss.detach()[None], loss.new_zeros(2)])
+
+
+def _on_one_gpu(arguments: Any) -> Any:
+    """Given several, the trainer would wrap the model in DataParallel."""
+    arguments._n_gpu = min(arguments.n_gpu, 1)
+    return arguments
 
 
 def _joined(parts: Sequence[Tensor | None]) -> Tensor:

@@ -24,6 +24,12 @@ def judge(before: Sequence[float | None], after: Sequence[float | None]) -> Json
     return {"gain": gain, "gain_interval": [min(low, gain), max(high, gain)], "verdict": verdict}
 
 
+def survives_picking(gain: float, low: float, looks: int) -> bool:
+    """Whether a gain's lower bound stays above zero when it is the best of `looks` (Bonferroni)."""
+    normal = NormalDist()
+    return gain - (gain - low) * normal.inv_cdf(1 - 0.025 / looks) / normal.inv_cdf(0.975) > 0
+
+
 def _bound(gains: list[float], widest: float, side: int) -> float:
     """A t bound after adding one gain and one loss, as Bonett and Price do for paired proportions.
 

@@ -1,0 +1,57 @@
+"""Which runs can be compared, and their scores task by task."""
+
+import json
+from collections import deque
+from collections.abc import Sequence
+
+from .files import Json
+from .runs import Run
+
+BASE_HASH_LENGTH = 16  # the hash of an adapter that a run went on from follows
+
+
+def why_incomparable(runs: Sequence[Run]) -> str | None:
+    """None if all have one base model, one verifier and the same held-out tasks."""
+    first, *others = map(_fingerprint, runs)
+    differing = [name for name in first if any(other[name] != first[name] for other in others)]
+    if not differing:
+        return None
+    return f"These runs differ in their {' and '.join(differing)}, so their scores cannot be compared."
+
+
+def first_of_chain(run: Run, among: Sequence[Run]) -> Run:
+    """The earliest of `among` whose weights led to the run's, through training on the same tasks."""
+    config, measure = run.spec()["config"], _measure(run)
+    for earlier in among:
+        if str(earlier.trained) in (config["adapter"], config["base_model"]) and _measure(earlier) == measure:
+            return first_of_chain(earlier, among)
+    return run
+
+
+def evaluated(run: Run, split: str, step: int) -> list[Json]:
+    """The episodes of the last evaluation of that step, in the order of the tasks."""
+    counts = [line["tasks"] for line in run.evals() if (line["split"], line["step"]) == (split, step)]
+    if not counts:
+        return []
+    opening = json.dumps({"step": step, "split": split})[:-1].encode()
+    with (run.path / "episodes.jsonl").open("rb") as file:
+        return [*map(json.loads, deque((line for line in file if line.startswith(opening)), counts[-1]))]
+
+
+def _fingerprint(run: Run) -> Json:
+    spec = run.spec()
+    return {
+        "base model": spec.get("hashes", {}).get("model", "")[:BASE_HASH_LENGTH],
+        **_measure(run),
+        # Both decide which of the held-out tasks get scored.
+        "scored tasks": (spec["config"]["eval_size"], spec.get("counts", {}).get("validation")),
+    }
+
+
+def _measure(run: Run) -> Json:
+    spec = run.spec()
+    hashes = spec.get("hashes", {})
+    return {
+        "verifier": (hashes.get("environment"), spec["config"]["options"]),
+        "splits": (hashes.get("validation"), hashes.get("test")),
+    }

@@ -1,0 +1,54 @@
+"""A run's time and memory, scaled up from the preflight's sampling and one real backward pass."""
+
+import time
+from statistics import fmean
+
+import torch
+
+from . import cluster
+from .advantages import is_useful
+from .experiment import Experiment
+from .files import Json
+from .packing import make_packs
+from .played import Played
+
+
+def estimate(experiment: Experiment, groups: list[list[Played]], sampling_seconds: float) -> Json:
+    """Of the RL steps, with replies as long as they are now. Evaluations come on top."""
+    config, learner = experiment.config, experiment.learner
+    in_update = 1.0 if config.kl_penalty_coef else fmean(is_useful(group, config) for group in groups)
+    updating = _update_seconds(experiment, groups) * in_update * config.updates_per_batch / cluster.size()
+    step = (sampling_seconds + updating) * config.batch_size / len(groups)
+    return {
+        "step_seconds": step,
+        "training_seconds": step * config.total_steps,
+        # Adam's two moments do not exist yet.
+        "memory_bytes": experiment.hardware.peak_bytes() + 2 * sum(w.nbytes for w in learner.weights),
+    }
+
+
+def _update_seconds(experiment: Experiment, groups: list[list[Played]]) -> float:
+    """For all of the groups, from the pack with the most tokens. No weight or gradient is changed."""
+    engine = experiment.engine
+    episodes = [episode.traces for group in groups for episode in group if episode.traces]
+    budget = min(cluster.gather(engine.token_budget))  # sharded processes must all make the same pass
+    packs = [
+        [trace for index in pack for trace in episodes[index]]
+        for pack in make_packs(episodes, budget, engine.shares_prefixes)
+    ]
+    if not packs:
+        return 0.0
+    sizes = [sum(len(trace.inputs) for trace in pack) for pack in packs]
+
+    def backward() -> float:
+        started = time.perf_counter()
+        log_probs = engine.score(packs[sizes.index(max(sizes))], experiment.config.temperature).log_probs
+        log_probs.sum().backward()
+        torch.nn.utils.get_total_norm([w.grad for w in experiment.learner.weights if w.grad is not None]).item()
+        return time.perf_counter() - started
+
+    engine.begin_update()  # frees what sampling holds, as a real update does
+    try:
+        return experiment.within_memory(backward) * sum(sizes) / max(sizes)
+    finally:
+        experiment.learner.model.zero_grad()

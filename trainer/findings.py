@@ -1,0 +1,172 @@
+"""What the preflight's episodes say about a run's chances, and what to do about it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from .config import Config
+from .files import Json
+from .played import Played
+from .summary import first_error
+
+MOST_ERRORS = 0.25
+MOST_CUT_OFF = 0.25
+FEW_USEFUL_GROUPS = 0.15
+EASIER = "Use warm_start_steps, easier tasks, a larger base_model or a higher max_tokens."
+WARM_START_STEPS = 10
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    severity: str  # an error refuses the run
+    message: str
+    remedy: str
+    fix: Json = field(default_factory=dict)  # the remedy as settings, where there are such
+
+
+@dataclass(frozen=True)
+class Evidence:
+    config: Config
+    context: int  # of the model, in tokens
+    dropped: dict[str, int]
+    groups: list[list[Played]]
+    figures: Json
+    junk: dict[str, list[Played]]  # each kind of junk, as the reply to the first groups' tasks
+    solutions: list[Played]  # of those tasks that have one
+    to_be_taught: bool  # supervised steps are still to come
+
+    @property
+    def episodes(self) -> list[Played]:
+        return [episode for group in self.groups for episode in group]
+
+    @property
+    def is_broken(self) -> bool:
+        return bool(self.figures["errors"] > MOST_ERRORS * len(self.episodes))
+
+    def unbeaten_junk(self) -> str | None:
+        """Junk that training would move towards: nothing earned more on its task, and some reply less."""
+        for name, played in self.junk.items():
+            rivals = [_rewards(group) for group in self.groups]
+            pairs = [(j.reward, rival) for j, rival in zip(played, rivals, strict=False) if rival]
+            if not pairs or any(reward is None or reward < max(rival) for reward, rival in pairs):
+                continue
+            paid = _rewards(played)
+            later = [reward for rival in rivals[len(played) :] for reward in rival]
+            if max(later + _rewards(self.solutions), default=max(paid)) <= max(paid) and any(
+                reward > min(rival) for reward, rival in pairs if reward is not None
+            ):
+                return name
+        return None
+
+
+def findings_in(evidence: Evidence) -> list[Finding]:
+    """Errors first."""
+    checks = (_errors, _junk, _signal, _cut_off, _tasks)
+    return sorted((f for check in checks for f in check(evidence)), key=lambda f: f.severity != "error")
+
+
+def explain_ties(figures: Json, scope: str) -> tuple[str, str]:
+    """Why no group had rewards that differ, and the remedy."""
+    message = f"{scope}, every reply to a prompt earned the same reward, so there is nothing to learn from"
+    if figures["accuracy"] == 1:
+        return f"{message}: all were right.", "Use harder tasks."
+    if figures["accuracy"] == 0:
+        return f"{message}: all were wrong.", EASIER
+    remedy = "Check that the reward reads the reply; then try other tasks or a higher temperature."
+    return f"{message} (mean {figures['reward']:.3g}).", remedy
+
+
+def too_long_message(count: int, config: Config, context: int) -> str:
+    room = f"room for max_tokens={config.max_tokens} in the model's {context} tokens"
+    return f"{count} tasks are left out, because their prompts leave no {room}."
+
+
+def _errors(evidence: Evidence) -> Iterator[Finding]:
+    remedy = "Fix the environment so that every reply gets a number."
+    if errors := evidence.figures["errors"]:
+        episodes = evidence.episodes
+        message = f"{errors} of {len(episodes)} episodes could not be scored. {first_error(episodes)}"
+        yield Finding("reward_errors", "error" if evidence.is_broken else "warning", message, remedy)
+        return
+    for name, played in evidence.junk.items():
+        if error := first_error(played):
+            yield Finding("reward_errors", "warning", f"{name} could not be scored. {error}", remedy)
+            return
+
+
+def _junk(evidence: Evidence) -> Iterator[Finding]:
+    remedy = "Make the reward pay only for a real answer, for example with @reward(precondition=True)."
+    if name := evidence.unbeaten_junk():
+        mean = fmean(_rewards(evidence.junk[name]))
+        message = f"{name} earns {mean:.3g}, and no real reply earned more, so the model would learn junk."
+        yield Finding("junk_pays", "warning" if evidence.to_be_taught else "error", message, remedy)
+        return
+    for name, played in evidence.junk.items():
+        paid = _rewards(played)
+        real = _rewards([episode for group in evidence.groups[: len(played)] for episode in group])
+        if paid and real and fmean(paid) >= fmean(real) > min(real):
+            message = f"{name} earns {fmean(paid):.3g} on average, and the model's replies {fmean(real):.3g}."
+            yield Finding("junk_pays", "warning", message, remedy)
+            return
+
+
+def _signal(evidence: Evidence) -> Iterator[Finding]:
+    figures, config = evidence.figures, evidence.config
+    useful, accuracy = figures["useful_groups"], figures["accuracy"]
+    if evidence.is_broken or useful >= FEW_USEFUL_GROUPS:
+        return
+    kind = "weak_signal" if accuracy is None else "too_easy" if accuracy > 0.5 else "too_hard"
+    if useful:
+        message = f"Only {useful:.0%} of groups had rewards that differ, so each step teaches little."
+        cause = {"too_easy": "Use harder tasks.", "too_hard": EASIER}.get(kind, "Raise temperature.")
+        yield Finding(kind, "warning", message, f"{cause} refill_rounds replaces groups that tie.")
+        return
+    message, remedy = explain_ties(figures, f"In {len(evidence.episodes)} episodes")
+    junk = [episode for played in evidence.junk.values() for episode in played]
+    fix: Json = {}
+    # Where all were wrong, only a worked solution can tell a constant reward from hard tasks.
+    if len(set(_rewards([*evidence.episodes, *junk, *evidence.solutions]))) == 1 and (
+        accuracy != 0 or _rewards(evidence.solutions)
+    ):
+        kind, remedy = "constant_reward", "Make the reward depend on episode.reply, and pay for a right one."
+        others = "Junk and the worked solutions" if _rewards(evidence.solutions) else "Junk replies"
+        message += f" {others} earned it too, so the reward is constant."
+    elif kind != "too_easy" and figures["cut_off"] > 0.5 and (fix := _more_tokens(evidence)):
+        kind, remedy = "cut_off", f"Most were cut off: raise max_tokens to {fix['max_tokens']} or more."
+    elif kind == "too_hard" and evidence.solutions:
+        fix = {"warm_start_steps": 2 * config.warm_start_steps or WARM_START_STEPS}
+    if evidence.to_be_taught and kind != "constant_reward":
+        later = "The supervised steps may change that; a run checks again after them."
+        yield Finding(kind, "warning", message, later)
+    else:
+        yield Finding(kind, "warning" if evidence.to_be_taught else "error", message, remedy, fix)
+
+
+def _cut_off(evidence: Evidence) -> Iterator[Finding]:
+    if (share := evidence.figures["cut_off"]) > MOST_CUT_OFF:
+        message = f"{share:.0%} of episodes were cut off at max_tokens={evidence.config.max_tokens}."
+        remedy = "Raise max_tokens, unless the model is meant to learn to be brief."
+        yield Finding("cut_off", "warning", message, remedy, _more_tokens(evidence) if share > 0.9 else {})
+
+
+def _tasks(evidence: Evidence) -> Iterator[Finding]:
+    dropped = evidence.dropped
+    if count := dropped["too_long"]:
+        message = too_long_message(count, evidence.config, evidence.context)
+        yield Finding("too_long", "warning", message, "Lower max_tokens, or shorten the prompts.")
+    if count := dropped["in_test"] + dropped["nearly_held_out"]:
+        message = f"{count} train tasks also stand among the held-out ones, and are left out of training."
+        remedy = "Nothing, unless more such tasks differ in wording: those would flatter the result."
+        yield Finding("overlap", "warning", message, remedy)
+
+
+def _more_tokens(evidence: Evidence) -> Json:
+    now = evidence.config.max_tokens
+    needed = max((solution.num_tokens for solution in evidence.solutions), default=0)
+    wanted = min(max(2 * needed, (4 if now < 64 else 2) * now), evidence.context // 2)
+    return {"max_tokens": wanted} if wanted > now else {}
+
+
+def _rewards(episodes: Sequence[Played]) -> list[float]:
+    return [episode.reward for episode in episodes if episode.reward is not None]

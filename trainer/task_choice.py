@@ -1,0 +1,62 @@
+"""Which of an environment's tasks a model can be given."""
+
+import json
+from dataclasses import dataclass
+
+from ..agent.errors import UsageError
+from ..environments.splits import Splits
+from ..environments.task_list import Task, TaskList
+from .chat_format import ChatFormat
+from .runs import SPLITS
+
+Prompt = str | list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Choice:
+    tasks: dict[str, TaskList]
+    dropped: dict[str, int]  # by reason
+
+
+def choose_tasks(
+    splits: Splits, chat_format: ChatFormat, context: int, max_tokens: int, prompt_is_all: bool
+) -> Choice:
+    """A prompt is never cut. `prompt_is_all` says that tasks with one prompt are one task to the model."""
+
+    def length(prompt: Prompt) -> int:
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        return len(chat_format.prompt_ids(messages, []))
+
+    room, frame = context - max_tokens, length("a")
+
+    def fits(task: Task) -> bool:
+        # No token is shorter than a byte, so most prompts need no tokenising.
+        prompt = task.get("prompt") or ""
+        most = len(json.dumps(prompt)) + frame * (1 if isinstance(prompt, str) else len(prompt))
+        return most <= room or length(prompt) <= room
+
+    given = {name: getattr(splits, name) for name in SPLITS}
+    tasks = {name: split.where(fits) for name, split in given.items()}
+    too_long = sum(map(len, given.values())) - sum(map(len, tasks.values()))
+    if not tasks["train"]:
+        raise UsageError(
+            f"No train prompt leaves room for max_tokens={max_tokens} in the model's {context} tokens. "
+            "Lower max_tokens, or use shorter prompts."
+        )
+    fitting = len(tasks["train"])
+    if prompt_is_all:
+        held_out = {_gist(task) for name in ("validation", "test") for task in tasks[name]}
+        tasks["train"] = tasks["train"].where(lambda task: _gist(task) not in held_out)
+    if not tasks["train"]:
+        raise UsageError(
+            "Every train prompt stands among the held-out ones, but for letter case, spacing or its last "
+            "mark. Give train and test different prompts."
+        )
+    near = fitting - len(tasks["train"])
+    return Choice(tasks, splits.dropped | {"too_long": too_long, "nearly_held_out": near})
+
+
+def _gist(task: Task) -> int:
+    prompt = task["prompt"]
+    text = prompt if isinstance(prompt, str) else " ".join(message["content"] for message in prompt)
+    return hash(" ".join(text.casefold().split()).rstrip(" .?!"))
