@@ -56,12 +56,16 @@ def find_endpoint(model: str | None, base_url: str | None, api_key: str | None) 
 
 def read_variables() -> dict[str, str]:
     """The environment over ./.env. The file stays out of os.environ, which subprocesses inherit."""
+    pairs = [*read_env_file().items(), *os.environ.items()]
+    return {name: value.strip() for name, value in pairs if value.strip()}
+
+
+def read_env_file() -> dict[str, str]:
     try:
-        from_file = dotenv_values(".env", encoding="utf-8-sig")
+        values = dotenv_values(".env", encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise UsageError(f"Cannot read ./.env ({error}). It must be a readable UTF-8 text file.") from None
-    pairs = [*from_file.items(), *os.environ.items()]
-    return {name: value.strip() for name, value in pairs if value and value.strip()}
+    return {name: value for name, value in values.items() if value}
 
 
 def _checked_host(url: str) -> str:

@@ -1,20 +1,35 @@
 """Keeps keys out of everything that the agent stores, shows or sends as text."""
 
+import os
+import re
 from typing import Any
 
-from .endpoint import Endpoint, read_variables
+from .endpoint import Endpoint, read_env_file
 
 # Shorter values are stand-ins such as "ollama" or "EMPTY": hiding those would damage ordinary text.
 SHORTEST_KEY = 8
+_SECRET = re.compile(
+    r"(?:^|_)(?:(?:API|ACCESS|PRIVATE|SECRET)?KEYS?|PASS|PAT|DSN)(?:_|\d|$)"
+    r"|(?:TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|COOKIE|AUTHORIZATION)(?:_|\d|$)"
+    r"|_(?:PWD|AUTH)$"
+)
+# These say where a secret lies, or name a git setting, and programs need them.
+_HARMLESS = re.compile(r"_(?:PATH|FILE|DIR)$|^GIT_CONFIG_KEY_")
+
+
+def is_secret(name: str) -> bool:
+    """Whether a variable's name suggests a secret: HF_TOKEN does, TOKENIZERS_PARALLELISM does not."""
+    return bool(_SECRET.search(name.upper())) and not _HARMLESS.search(name.upper())
 
 
 class Redactor:
-    """Hides the endpoint's key, HF_TOKEN and every *_API_KEY of the environment and ./.env."""
+    """Hides the endpoint's key and every secret of the environment and of ./.env."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        variables = read_variables()
-        keys = [variables[name] for name in variables if name.endswith("_API_KEY") or name == "HF_TOKEN"]
-        keys = [key for key in [endpoint.api_key, *keys] if len(key) >= SHORTEST_KEY]
+    def __init__(self, endpoint: Endpoint | None = None) -> None:
+        # Read apart, since the file may hold an older key under a name that the environment has too.
+        variables = [*read_env_file().items(), *os.environ.items()]
+        keys = {value.strip() for name, value in variables if is_secret(name)}
+        keys = {key for key in [*keys, endpoint.api_key if endpoint else ""] if len(key) >= SHORTEST_KEY}
         self._keys = sorted(keys, key=len, reverse=True)
 
     def __call__(self, value: Any) -> Any:
