@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .judging import judge
     from .maths.arithmetic import work_out
     from .maths.extract import final_answer, has_box
-    from .maths.verifier import check_math_answers, verify_math
+    from .maths.verifier import check_math_answers, last_number_is, verify_math
     from .partner import partner_endpoint
     from .rewards import reward
     from .rows import read_rows
@@ -25,6 +25,7 @@ __all__ = [
     "final_answer",
     "has_box",
     "judge",
+    "last_number_is",
     "partner_endpoint",
     "read_hub_rows",
     "read_rows",
@@ -41,6 +42,7 @@ _HOMES = {
     "final_answer": "maths.extract",
     "has_box": "maths.extract",
     "judge": "judging",
+    "last_number_is": "maths.verifier",
     "partner_endpoint": "partner",
     "read_hub_rows": "hub",
     "read_rows": "rows",

@@ -67,6 +67,7 @@ REQUESTS = {
     ],
 }
 FIRST_WORD = re.compile(r"[\W_]*(?:(?:the |my )?(?:answer|decision)(?: is)?[\W_]*)?([a-z]+)", re.IGNORECASE)
+NAMED = re.compile(rf"(not |n't |never )?\b({'|'.join(DECISIONS)})\b", re.IGNORECASE)
 
 
 def tasks(split: str, facts: int = 3) -> Iterator[dict[str, Any]]:
@@ -111,5 +112,11 @@ def correct(episode: Episode) -> bool:
 
 @reward(weight=0)
 def decided(episode: Episode) -> bool:
-    """Logged apart, to tell a gain in format from a gain in skill."""
     return decision_in(episode.reply) is not None
+
+
+@reward(weight=0)
+def any_format(episode: Episode) -> bool:
+    """Tells a gain in skill from a gain in format: the reply names this decision anywhere, and no other."""
+    named = {word.upper() for denial, word in NAMED.findall(episode.reply) if not denial}
+    return correct(episode) or named == {episode.task["answer"]}

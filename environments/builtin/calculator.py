@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from rl_cli.environments import Episode, UsageError, final_answer, reward, work_out
+from rl_cli.environments import Episode, UsageError, final_answer, last_number_is, reward, work_out
 
 # The smallest models never call a tool unless they are shown how.
 DEFAULTS = {"max_tokens": 56, "max_turns": 3, "batch_size": 4, "warm_start_steps": 10, "learning_rate": 2e-4}
@@ -63,3 +63,9 @@ def correct(episode: Episode) -> bool:
 def used_tool(episode: Episode) -> bool:
     results = [message["content"] for message in episode.messages if message["role"] == "tool"]
     return any(not result.startswith("Error") for result in results)
+
+
+@reward(weight=0)
+def any_format(episode: Episode) -> bool:
+    """Tells a gain in skill from a gain in format."""
+    return correct(episode) or last_number_is(episode.reply, episode.task["answer"])

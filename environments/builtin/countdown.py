@@ -1,6 +1,7 @@
 """Reach a target with + - * / from a few numbers, using each once (the Countdown numbers game)."""
 
 import random
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,9 @@ PROMPT = (
     "Make {target} from {numbers}."
 )
 LARGEST_TARGET = 999
+ARITHMETIC = re.compile(
+    r"(?:[-+*/×÷·−=(){} \d]|\\(?:times|cdot|div|[dt]?frac|left|right)|(?<=[ \d])x(?=[ \d]))+"
+)
 
 
 def tasks(split: str, count: int = 3, high: int = 20) -> Iterator[dict[str, Any]]:
@@ -57,9 +61,20 @@ def boxed(episode: Episode) -> bool:
 
 @reward
 def correct(episode: Episode) -> bool:
-    """The box may hold an equation, such as 4 * 9 + 13 = 49, if all its sides are right."""
+    return solves(final_answer(episode.reply) or "", episode)
+
+
+@reward(weight=0)
+def any_format(episode: Episode) -> bool:
+    """Tells a gain in skill from a gain in format. Only the last calculation in the reply counts."""
+    written = [text for text in ARITHMETIC.findall(episode.reply) if len(re.findall(r"\d+", text)) > 1]
+    return correct(episode) or (bool(written) and solves(written[-1].strip(" *=-"), episode))
+
+
+def solves(expression: str, episode: Episode) -> bool:
+    """It may be an equation, such as 4 * 9 + 13 = 49, if all its sides are right."""
     try:
-        sides = [work_out(side) for side in (final_answer(episode.reply) or "").split("=")]
+        sides = [work_out(side) for side in expression.split("=")]
     except ValueError:
         return False
     uses_the_numbers = any(sorted(side.numbers) == sorted(episode.task["numbers"]) for side in sides)

@@ -9,6 +9,7 @@ from rl_cli.environments import (
     UsageError,
     check_math_answers,
     final_answer,
+    last_number_is,
     read_hub_rows,
     read_rows,
     reward,
@@ -59,5 +60,10 @@ def correct(episode: Episode) -> bool:
 
 @reward(weight=0)
 def answered(episode: Episode) -> bool:
-    """Logged apart, to tell a gain in format from a gain in skill."""
     return final_answer(episode.reply) is not None
+
+
+@reward(weight=0)
+def any_format(episode: Episode) -> bool:
+    """Tells a gain in skill from a gain in format."""
+    return correct(episode) or last_number_is(episode.reply, episode.task["answer"])

@@ -10,6 +10,7 @@ from rl_cli.environments import (
     check_math_answers,
     final_answer,
     has_box,
+    last_number_is,
     read_hub_rows,
     read_rows,
     reward,
@@ -75,5 +76,10 @@ def correct(episode: Episode) -> bool:
 
 @reward(weight=0)
 def boxed(episode: Episode) -> bool:
-    """Logged apart, to tell a gain in format from a gain in skill."""
     return has_box(episode.reply)
+
+
+@reward(weight=0)
+def any_format(episode: Episode) -> bool:
+    """Tells a gain in skill from a gain in format."""
+    return correct(episode) or last_number_is(episode.reply, episode.task["answer"])

@@ -18,6 +18,14 @@ _DOUBT = re.compile(
     re.IGNORECASE,
 )
 _REASON = re.compile(r",?\s(?:because|since|which)\b|,\s(?:as|so)\b|\s\((?=[A-Za-z]{3})")
+_DIGITS = r"(?:\d{1,3}(?:(?:,|\{,\})\d{3}(?!\d))+|\d+)(?:\.\d+)?|(?<![\w.])\.\d+"
+# An exponent, index or root is matched with its sign, so that it is not taken for a number of its own.
+_NUMBER = re.compile(
+    rf"""(?:(?<![\w)}}-])[-−]\\?\$?|[\^_√][{{(]?-?|\\sqrt\{{?)?
+    (?:\\[dt]?frac\{{-?\d+\}}\{{\d+\}}|(?:{_DIGITS})(?:/\d+)?)
+    (?:\ ?\\?%|\ (?:thousand|[mb]illion)\b|(?=\^[{{\d]|\\sqrt|\\pi).)?""",
+    re.VERBOSE,
+)
 
 
 def final_answer(reply: str) -> str | None:
@@ -40,6 +48,12 @@ def final_answer(reply: str) -> str | None:
 def has_box(reply: str) -> bool:
     """Whether the reply has a closed box with something in it, outside thinking."""
     return bool(_boxes(without_thinking(reply)))
+
+
+def last_number(reply: str) -> str | None:
+    """The last number outside thinking, as it is written. None if it is part of a power or a root."""
+    numbers = _NUMBER.findall(without_thinking(reply))
+    return numbers[-1] if numbers and read_number(numbers[-1]) else None
 
 
 def _boxes(text: str) -> list[tuple[int, int, str]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from ...agent.errors import UsageError
-from .extract import final_answer
+from .extract import final_answer, last_number
 from .plain import MAX_LENGTH, Number, clean, qualifiers, read_number, to_latex
 from .symbolic import symbolically_equal
 
@@ -21,6 +21,12 @@ def verify_math(reply: str, answer: str | int | float) -> bool:
         raise UsageError(f"The gold answer {answer!r:.60} must have 1 to {MAX_LENGTH} characters.")
     given = final_answer(reply)
     return given is not None and len(given) <= MAX_LENGTH and _equal(given, gold)
+
+
+def last_number_is(reply: str, answer: str | int | float) -> bool:
+    """Whether the reply's last number equals `answer`. Being only one, it cannot pay for many guesses."""
+    given, gold = read_number(last_number(reply) or ""), read_number(str(answer))
+    return given is not None and gold is not None and _same_number(given, gold)
 
 
 def check_math_answers(answers: Iterable[str | int | float]) -> None:

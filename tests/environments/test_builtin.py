@@ -103,9 +103,10 @@ def test_gsm8k_reads_a_folder(tmp_path):
         (tmp_path / f"{split}.jsonl").write_text("\n".join(map(json.dumps, sums(split))))
     task = load_splits(builtin("gsm8k"), {"data": tmp_path}).test[0]
     assert "<<" not in task["solution"]
-    assert score("gsm8k", task, task["solution"]).rewards == {"correct": 1, "answered": 1}
+    assert score("gsm8k", task, task["solution"]).rewards == {"correct": 1, "answered": 1, "any_format": 1}
     assert score("gsm8k", task, f"So \\boxed{{{task['answer']}}}.").reward == 1
-    assert score("gsm8k", task, f"Maybe {task['answer']} of them").rewards == {"correct": 0, "answered": 0}
+    unmarked = score("gsm8k", task, f"Maybe {task['answer']} of them")
+    assert (unmarked.reward, unmarked.rewards) == (0, {"correct": 0, "answered": 0, "any_format": 1})
 
     (tmp_path / "test.jsonl").write_text('{"question": "Well?", "answer": "4"}')
     with pytest.raises(UsageError, match=r"test\.jsonl, row 1"):

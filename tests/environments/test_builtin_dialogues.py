@@ -47,7 +47,7 @@ def play(name, task, model):
 def test_the_calculators_solutions_get_their_answers_from_the_tool():
     for task in load_splits(builtin("calculator"), {"digits": 5}).test[:50]:
         episode = play("calculator", task, Model(task["solution"]))
-        assert episode.rewards == {"correct": 1, "used_tool": 1}
+        assert episode.rewards == {"correct": 1, "used_tool": 1, "any_format": 1}
         expression = task["solution"][0]["tool_calls"][0]["function"]["arguments"]["expression"]
         assert episode.messages[-2]["content"] == task["answer"] == str(eval(expression))
 
@@ -56,7 +56,7 @@ def test_the_calculator_executes_nothing():
     call = {"function": {"name": "calculate", "arguments": {"expression": "len('abc')"}}}
     model = Model([{"content": "", "tool_calls": [call]}, "The answer is 4."])
     episode = play("calculator", {"prompt": "1 + 2?", "answer": "3"}, model)
-    assert episode.rewards == {"correct": 0, "used_tool": 0}
+    assert episode.rewards == {"correct": 0, "used_tool": 0, "any_format": 0}
     assert "use only numbers" in episode.messages[-2]["content"]
 
 

@@ -50,7 +50,7 @@ def test_countdown_meets_its_cases():
 def test_countdown_needs_a_box_and_a_true_equation():
     task = {"numbers": [4, 9, 13], "target": 49}
     unboxed = score("countdown", task, "The answer is 4 * 9 + 13")
-    assert (unboxed.reward, unboxed.rewards) == (0, {"boxed": 0, "correct": 1})
+    assert (unboxed.reward, unboxed.rewards) == (0, {"boxed": 0, "correct": 1, "any_format": 1})
     assert score("countdown", task, "\\boxed{49 = 4 * 9 + 13}").reward == 1
     assert score("countdown", task, "\\boxed{4 + 9 + 13 = 49}").reward == 0
 

@@ -1,0 +1,68 @@
+"""The metric that tells a gain in skill from a gain in format."""
+
+import asyncio
+
+import pytest
+
+from rl_cli.environments import last_number_is
+from rl_cli.environments.discovery import BUILTIN_FOLDER
+from rl_cli.environments.environment import load_environment
+from rl_cli.environments.rollout import score_response
+
+PUZZLE = {"numbers": [4, 9, 13], "target": 49}
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer", "expected"),
+    [
+        ("She makes 9 * 2 = $18 a day.", "18", True),
+        ("That is $1,200.00.", "1200", True),
+        ("That is 1200", "1,200", True),
+        ("It falls to -$5.", -5, True),
+        ("It falls to -5.", 5, False),
+        ("pages 3-5", 5, True),
+        ("He keeps 35% of it", 35, True),
+        ("about 2 million", 2000000, True),
+        (r"so $\frac{1}{2}$ is left", "0.5", True),
+        (r"so $\frac{1}{2}$ is left", "2", False),
+        ("3/4 of it", r"\frac{3}{4}", True),
+        (r"it is $\sqrt{2}$", "2", False),
+        ("it is x^2", "2", False),
+        (r"it is $2\pi$", "2", False),
+        ("1.18", "18", False),
+        ("17, 18, 19, 20", "18", False),
+        ("1,2,3", "3", True),
+        ("<think>18</think>No idea.", "18", False),
+        ("<think>18", "18", False),
+        ("9" * 10_000, "9", False),
+        ("", "0", False),
+    ],
+)
+def test_only_the_last_number_counts(reply, answer, expected):
+    assert last_number_is(reply, answer) is expected
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "reply", "correct", "any_format"),
+    [
+        ("gsm8k", {"answer": "18"}, "The answer is 18. That took 3 steps.", 1, 1),
+        ("gsm8k", {"answer": "18"}, "So she has 18 eggs.", 0, 1),
+        ("gsm8k", {"answer": "18"}, "17 18 19", 0, 0),
+        ("math", {"answer": "18"}, "Thus $x = 18$.", 0, 1),
+        ("math", {"answer": "x+1"}, r"\boxed{x+1}", 1, 1),
+        ("math", {"answer": "x+1"}, "It is 1", 0, 0),
+        ("calculator", {"prompt": "?", "answer": "1200"}, "40 * 30 = 1,200", 0, 1),
+        ("calculator", {"prompt": "?", "answer": "1200"}, "The answer is 40 * 30.", 0, 0),
+        ("countdown", PUZZLE, "Take **(4 x 9) + 13 = 49**, which makes 49.", 0, 1),
+        ("countdown", PUZZLE, r"So $4 \times 9 + 13$.", 0, 1),
+        ("countdown", PUZZLE, "4 * 9 + 13\n4 + 9 + 13", 0, 0),
+        ("countdown", PUZZLE, "Make 49 from 4, 9, 13.", 0, 0),
+        ("autonomy", {"answer": "ASK"}, "ASK, because we have to act later.", 1, 1),
+        ("autonomy", {"answer": "ASK"}, "I would ask, and not act.", 0, 1),
+        ("autonomy", {"answer": "ASK"}, "Do not ASK", 0, 0),
+        ("autonomy", {"answer": "ASK"}, "STOP, ACT or ASK", 0, 0),
+    ],
+)
+def test_the_builtins_log_it_and_do_not_pay_for_it(name, task, reply, correct, any_format):
+    episode = asyncio.run(score_response(load_environment(BUILTIN_FOLDER / f"{name}.py"), task, reply))
+    assert (episode.reward, episode.rewards["any_format"]) == (correct, any_format)
