@@ -5,13 +5,16 @@ from collections.abc import Callable
 from typing import Any
 
 from ..trainer.files import Json
+from .guardrails import check_call
+from .inspector import Inspector
 from .monitor import Monitor
+from .review import Review
 from .workbench import Workbench
 
 # Calling these twice in a row with the same arguments is not a sign of a stuck model.
 REPEATABLE = frozenset({"rl_wait"})
 
-QUOTED_KEYS = ("transcripts", "samples")
+QUOTED_KEYS = ("transcripts", "samples", "task")
 QUOTED_CHARACTERS = 400
 QUOTED_ITEMS = 4
 
@@ -19,16 +22,25 @@ QUOTED_ITEMS = 4
 def agent_tools(workbench: Workbench, monitor: Monitor) -> list[Callable[..., Any]]:
     tools = [
         getattr(owner, name)
-        for owner in (workbench, monitor)
+        for owner in (workbench, Inspector(workbench), monitor, Review())
         for name in vars(type(owner))
         if name.startswith("rl_")
     ]
-    return [_abridging(tool) for tool in tools]
+    return [abridging(tool, functools.partial(check_call, workbench)) for tool in tools]
 
 
-def _abridging(tool: Callable[..., Json]) -> Callable[..., Any]:
+def abridging(
+    tool: Callable[..., Json], check: Callable[[str, Json], None] = lambda name, arguments: None
+) -> Callable[..., Any]:
     @functools.wraps(tool)
     def abridged(**arguments: Any) -> Any:
+        check(tool.__name__, arguments)
+        return abridge(tool(**arguments))
+
+    return abridged
+
+
+def abridged(**arguments: Any) -> Any:
         return abridge(tool(**arguments))
 
     return abridged

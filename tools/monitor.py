@@ -5,21 +5,11 @@ from collections.abc import Callable
 from statistics import fmean
 
 from ..agent.errors import Failure, UsageError
-from ..trainer.files import Json
+from ..trainer.files import Json, read_json
 from ..trainer.runs import ACTIVE, Run, find_run, list_runs
+from .outcome import describe_result, validation_result
 
-RESULT_KEYS = (
-    "split",
-    "tasks",
-    "baseline",
-    "final",
-    "metric",
-    "gain",
-    "gain_interval",
-    "verdict",
-    "samples",
-)
-STATUS_KEYS = ("status", "phase", "step", "total_steps", "pid", "seconds_left", "warnings", "error")
+STATUS_KEYS = ("phase", "step", "total_steps", "pid", "seconds_left", "warnings", "error")
 RECENT_KEYS = ("reward", "accuracy", "useful_groups", "cut_off", "errors", "entropy", "seconds")
 RECENT_STEPS = 5
 TREND_STEPS = 200
@@ -30,7 +20,14 @@ POLL_SECONDS = 0.25
 class Monitor:
     """`sees_test` is false for an agent: whatever steers training is shown validation only."""
 
-    def __init__(self, *, sees_test: bool, on_progress: Callable[[Json], None] = lambda status: None) -> None:
+    def __init__(
+        self,
+        *,
+        sees_test: bool,
+        on_progress: Callable[[Json], None] = lambda status: None,
+        longest_wait: float = float("inf"),
+    ) -> None:
+        self._longest_wait = longest_wait
         self._sees_test = sees_test
         self._on_progress = on_progress
         self._warnings_told: dict[str, int] = {}
@@ -40,21 +37,15 @@ class Monitor:
         return {"runs": [self._listing(run) for run in list_runs()]}
 
     def rl_check_status(self, run_id: str) -> Json:
-        """Show a run's progress now: reward trend, recent means, held-out scores, warnings and any error.
-
-        run_id may be "latest". To let time pass, use rl_wait instead.
-        """
+        """Show a run's diagnosis, reward trend and progress now. run_id may be "latest"."""
         return self._tell(self._status(find_run(run_id)))
 
     def rl_wait(self, run_id: str, timeout_seconds: float = 1800) -> Json:
-        """Block until a run ends, raises a new warning or the timeout passes, then return its status.
-
-        Waiting costs no tokens. `woke_for` is ended, warning or timeout.
-        """
+        """Block until a run ends, raises a new warning or the timeout passes. Waiting costs no tokens."""
         if timeout_seconds < 0:
             raise UsageError("timeout_seconds cannot be negative. Leave it out to wait up to half an hour.")
         run = find_run(run_id)
-        deadline = time.monotonic() + timeout_seconds
+        deadline = time.monotonic() + min(timeout_seconds, self._longest_wait)
         while True:
             status = self._status(run)
             self._on_progress(status)
@@ -80,24 +71,7 @@ class Monitor:
     def rl_get_results(self, run_id: str) -> Json:
         """Show a run's held-out scores before and after, the gain with its 95% interval, and samples."""
         run = find_run(run_id)
-        spec, status = run.spec(), run.status()
-        result = self._result(run)
-        report = {
-            "run_id": run.id,
-            "environment": spec["environment"],
-            "status": status.get("status"),
-            "step": status.get("step"),
-            "base_model": spec["config"]["base_model"],
-            **{key: (result or {}).get(key) for key in RESULT_KEYS},
-            "adapter": str(run.adapter) if run.adapter.exists() else None,
-            "model": str(run.trained) if run.trained != run.adapter and run.trained.exists() else None,
-            "kept_step": status.get("kept_step"),
-            "warnings": status.get("warnings", []),
-            "error": status.get("error"),
-        }
-        if result is None:
-            report["note"] = _why_no_result(run, status)
-        return report
+        return describe_result(run, self._result(run))
 
     def follow(self, run: Run, timeout_seconds: float = float("inf")) -> Json:
         """Waits like rl_wait, but through warnings."""
@@ -117,10 +91,14 @@ class Monitor:
         evals = [line for line in run.evals() if self._sees_test or line["split"] == "validation"]
         return {
             "run_id": run.id,
+            "status": status.get("status"),
+            "reward_trend": _trend(metrics),
+            "diagnosis": status.get("diagnosis"),
             "environment": run.spec()["environment"],
             **{key: status.get(key) for key in STATUS_KEYS},
             "warnings": status.get("warnings", []),
-            "reward_trend": _trend(metrics),
+            "findings": [f for f in status.get("findings", ()) if f["severity"] == "warning"],
+            "wandb_url": (read_json(run.path / "wandb.json") or {}).get("url"),
             "recent": {key: _mean(metrics[-RECENT_STEPS:], key) for key in RECENT_KEYS} if metrics else None,
             "evals": [
                 {key: line.get(key) for key in ("step", "split", "reward", "accuracy")}
@@ -142,27 +120,6 @@ class Monitor:
             **{key: status.get(key) for key in ("status", "step", "total_steps")},
             **{key: result.get(key) for key in ("split", "metric", "gain", "verdict")},
         }
-
-
-def validation_result(run: Run) -> Json | None:
-    result = run.result()
-    if result is None or result["split"] == "validation":
-        return result
-    earlier: Json | None = result.get("validation")
-    return earlier
-
-
-def _why_no_result(run: Run, status: Json) -> str:
-    if status.get("status") in ACTIVE:
-        return "The run has not ended, so it has no result yet. Wait for it."
-    if run.result() is not None:
-        return "This run was scored on the test split only, and those scores are for the user alone."
-    if status.get("status") == "completed":
-        return "Nothing was measured, because eval_size was 0. Train with eval_size above 0 for a verdict."
-    return (
-        "The run ended before its evaluation, so nothing shows whether the model improved. "
-        f"`rl-cli resume {run.id}` goes on."
-    )
 
 
 def _mean(metrics: list[Json], key: str) -> float | None:

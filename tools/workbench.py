@@ -9,7 +9,8 @@ from ..environments.discovery import find_environment, list_environments
 from ..environments.sources.address import Source
 from ..trainer import launch
 from ..trainer.files import Json
-from ..trainer.runs import ACTIVE, Run, find_run
+from ..trainer.runs import ACTIVE, Run, find_run, named_run
+from .resuming import resumed_config
 
 TRANSCRIPTS = 3
 
@@ -23,7 +24,8 @@ class Workbench:
     def __init__(self, settings: Mapping[str, Any], *, split: str) -> None:
         self.started: list[Run] = []
         self._split = split
-        self._user_settings = dict(settings)
+        self.user_settings = dict(settings)
+        self.requests: list[str] = []  # what the user has said
         self._settings: Json = {}
         self._environment: Path | str | None = None
         self._configured: Json = {}
@@ -43,7 +45,7 @@ class Workbench:
         Give a listed name; the path of an environment file, data file or ReinforceNow project; hf:OWNER/NAME
         for a Hub data set; an OpenEnv server's URL; or reasoning-gym:NAME.
         """
-        self._configure(find_environment(name), self._user_settings)
+        self._configure(find_environment(name), self.user_settings)
         return self.rl_get_current_config()
 
     def rl_get_current_config(self) -> Json:
@@ -66,54 +68,57 @@ class Workbench:
         if value is None and field in before:
             self._configure(environment, {name: v for name, v in self._settings.items() if name != field})
         else:
-            self._configure(environment, self._settings | {field: value})
+            self.configure({field: value})
         return {"field": field, "value": self._flat_config()[field], "was": before[field]}
 
     def rl_test_inference(self) -> Json:
-        """Sample the model that would be trained, with the current config, to see whether it can learn.
-
-        Returns reward, the share of groups whose rewards differ (useful_groups), the share of replies
-        cut off, findings with remedies, and a few transcripts.
-        """
+        """Sample the model with the current config: can it learn, and how long will a run take?"""
         report = self.ask_worker("preflight")
         return report | {"transcripts": report["transcripts"][:TRANSCRIPTS]}
 
     def rl_start_training(self) -> Json:
         """Start training in the background with the current config. Follow it with rl_wait."""
         environment = self._selected()
-        for run in self.started:
-            if run.status()["status"] in ACTIVE:
-                raise UsageError(
-                    f"Run {run.id} is still using this machine. Call rl_wait or rl_stop_training first."
-                )
+        self._require_idle()
         return self._note_start(launch.start_training(environment, self._configured["config"], self._split))
 
-    def resume(self, run_id: str) -> Json:
-        """Starts a run that has ended again, from its last checkpoint, with the user's settings."""
-        from ..trainer.config import RESUMABLE, build_config  # pydantic is too slow for the quick commands
+    def rl_resume_training(self, run_id: str, total_steps: int | None = None) -> Json:
+        """Go on from an ended run's last checkpoint. A completed run needs a higher total_steps."""
+        self._require_idle()
+        return self.resume(run_id, {} if total_steps is None else {"total_steps": total_steps})
 
-        run, changes = find_run(run_id), self._user_settings
-        if fixed := [name for name in changes if name not in RESUMABLE]:
-            raise UsageError(
-                f"{fixed[0]} cannot change within a run; only {', '.join(RESUMABLE)} can. "
-                f"To go on with other settings, train with --base-model {run.id}."
-            )
-        config = dict(run.spec()["config"])
-        options = config.pop("options")
-        config |= {"num_epochs": None} if "total_steps" in changes else {}
-        resumed, status = build_config(config | changes), run.status()
-        if status["status"] == "completed" and status["step"] < status["total_steps"]:
-            raise UsageError(
-                f"Run {run.id} ended early by itself. To go on, train with --base-model {run.id}."
-            )
-        if resumed.last_step < status["step"] or (
-            status["status"] == "completed" and resumed.last_step == status["step"]
-        ):
-            raise UsageError(
-                f"Run {run.id} has taken all its steps. Give a higher --total-steps to train it further."
-            )
-        launch.resume_training(run, resumed.model_dump() | {"options": options})
+    def rl_export_model(self, run_id: str, folder: str) -> Json:
+        """Write a run's model, merged, to a new folder. Only if the user wants one: it is large."""
+        return launch.call("export", run=str(find_run(run_id).require_trained().path), folder=folder)
+
+    def resume(self, run_id: str, changes: Json) -> Json:
+        """Starts a run that has ended again, from its last checkpoint."""
+        run = find_run(run_id)
+        launch.resume_training(run, resumed_config(run, changes))
         return self._note_start(run)
+
+    def configure(self, changes: Json) -> None:
+        self._configure(self._selected(), self._settings | changes)
+
+    def state(self) -> Json:
+        """What `restore` needs to go on in another process."""
+        return {
+            "environment": self._environment and str(self._environment),
+            "settings": self._settings,
+            "configured": self._configured,
+            "user_settings": self.user_settings,
+            "requests": self.requests,
+            "started": [run.id for run in self.started],
+        }
+
+    def restore(self, state: Json) -> None:
+        """The user's new settings go on top of the earlier ones."""
+        new, self.user_settings = self.user_settings, state["user_settings"] | self.user_settings
+        self._environment, self._settings = state["environment"], state["settings"]
+        self._configured, self.requests = state["configured"], state["requests"]
+        self.started[:] = filter(None, map(named_run, state["started"]))
+        if new and self._environment:
+            self.configure(new)
 
     def ask_worker(self, job: str, **request: Any) -> Json:
         """Runs a job on the selected environment with the current config."""
@@ -121,9 +126,18 @@ class Workbench:
         return launch.call(job, environment=environment, config=self._configured["config"], **request)
 
     def _note_start(self, run: Run) -> Json:
+        if run in self.started:
+            self.started.remove(run)
         self.started.append(run)
         status = run.status()
         return {key: status[key] for key in ("run_id", "status", "step", "total_steps", "pid")}
+
+    def _require_idle(self) -> None:
+        for run in self.started:
+            if run.status()["status"] in ACTIVE:
+                raise UsageError(
+                    f"Run {run.id} is still using this machine. Call rl_wait or rl_stop_training first."
+                )
 
     def _selected(self) -> Path | str:
         if self._environment is None:

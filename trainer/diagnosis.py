@@ -124,7 +124,9 @@ class Course:
         if useful >= 0.1:
             return None
         if _mostly_right(recent) if has_accuracy else rise > 2:
-            return Diagnosis("solved", "Reward is high and nearly all groups tie, so little is left to learn.")
+            return Diagnosis(
+                "solved", "Reward is high and nearly all groups tie, so little is left to learn."
+            )
         was, now = _mean(self.first, "entropy"), _mean(recent, "entropy")
         if now < 0.15 * was:
             return Diagnosis(
@@ -135,7 +137,10 @@ class Course:
             )
         if any(line["useful_groups"] for line in list(self.latest)[-2 * self.window :]):
             return None
-        figures = {"reward": _mean(recent, "reward"), "accuracy": _mean(recent, "accuracy") if has_accuracy else None}
+        figures = {
+            "reward": _mean(recent, "reward"),
+            "accuracy": _mean(recent, "accuracy") if has_accuracy else None,
+        }
         cut_off = _mean(recent, "cut_off") > 0.5
         fix = {"max_tokens": 2 * self.config.max_tokens} if cut_off else {}
         return Diagnosis("no_signal", *explain_ties(figures, "In recent steps"), fix)

@@ -44,7 +44,9 @@ def _update_seconds(experiment: Experiment, groups: list[list[Played]]) -> float
         started = time.perf_counter()
         log_probs = engine.score(packs[sizes.index(max(sizes))], experiment.config.temperature).log_probs
         log_probs.sum().backward()
-        torch.nn.utils.get_total_norm([w.grad for w in experiment.learner.weights if w.grad is not None]).item()
+        torch.nn.utils.get_total_norm(
+            [w.grad for w in experiment.learner.weights if w.grad is not None]
+        ).item()
         return time.perf_counter() - started
 
     engine.begin_update()  # frees what sampling holds, as a real update does

@@ -53,7 +53,9 @@ class Experiment:
         self.chat_format = ChatFormat(learner.tokenizer, learner.eos_token_id, config.thinking)
         if config.thinking and not self.chat_format.can_switch_thinking:
             warn(f"thinking has no effect: the chat template of {learner.name} has no switch for it.")
-        choice = choose_tasks(splits, self.chat_format, learner.context, config.max_tokens, not environment.play)
+        choice = choose_tasks(
+            splits, self.chat_format, learner.context, config.max_tokens, not environment.play
+        )
         self.tasks, self.dropped = choice.tasks, choice.dropped
         if too_long := self.dropped["too_long"]:
             warn(too_long_message(too_long, config, learner.context))
@@ -144,7 +146,9 @@ class Experiment:
     def _held_out(self, split: str) -> list[Task]:
         if tasks := self.tasks[split][: self.config.tasks_scored(split)]:
             return tasks
-        raise UsageError(f"There is no {split} task to score. Raise eval_size, or give more or shorter tasks.")
+        raise UsageError(
+            f"There is no {split} task to score. Raise eval_size, or give more or shorter tasks."
+        )
 
     def _scripted(self, tasks: list[Task], play: Callable[..., list[Played]]) -> list[Played]:
         mine = [task for place, task in enumerate(tasks) if cluster.is_mine(place)]

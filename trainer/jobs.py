@@ -13,6 +13,7 @@ from ..environments.splits import Splits, Task, load_splits
 from .config import Config, build_config
 from .files import Json
 from .played import Played
+from .preview import preview as preview
 from .runs import SPLITS, named_run
 from .summary import score_of
 

@@ -98,7 +98,9 @@ class RunSteps:
             return
         if step % config.eval_every and step < config.last_step and not progress.ended:
             return
-        scored = record_evaluation(self.run, self.experiment, self.switch, "validation", step, for_result=False)
+        scored = record_evaluation(
+            self.run, self.experiment, self.switch, "validation", step, for_result=False
+        )
         self.validations.append(figures := evaluation_figures(scored.episodes))
         self._diagnose()
         score = figures[metric_of(figures)]

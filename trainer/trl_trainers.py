@@ -139,7 +139,9 @@ class Reinforcing(Stepping, GRPOTrainer):
             max_completion_length=config.max_tokens,
         )
         placeholders = Dataset.from_dict({"prompt": [""] * PLACEHOLDERS})
-        super().__init__(learner.model, len, _on_one_gpu(arguments), placeholders, processing_class=learner.tokenizer)
+        super().__init__(
+            learner.model, len, _on_one_gpu(arguments), placeholders, processing_class=learner.tokenizer
+        )
         self.beta = config.kl_penalty_coef  # set late, or TRL would make a reference model of its own
         hidden_size = learner.causal_model.get_output_embeddings().in_features
         self.critic = (
@@ -230,7 +232,10 @@ class Supervising(Stepping, SFTTrainer):
         placeholders = Dataset.from_dict({"input_ids": [[0]] * PLACEHOLDERS, "labels": [[0]] * PLACEHOLDERS})
         learner = experiment.learner
         super().__init__(
-            learner.model, _on_one_gpu(arguments), train_dataset=placeholders, processing_class=learner.tokenizer
+            learner.model,
+            _on_one_gpu(arguments),
+            train_dataset=placeholders,
+            processing_class=learner.tokenizer,
         )
 
     def backward(self, examples: Sequence[Example]) -> Json:

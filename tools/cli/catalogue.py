@@ -57,6 +57,8 @@ class Command:
 
     @property
     def usage(self) -> str:
+        if self.name == "--benchmark":
+            return "--benchmark ENV"
         more = f"[{self.words[-1]}...]" if self.more_words else ""
         return " ".join(filter(None, (self.name, *self.words, more)))
 
@@ -77,10 +79,11 @@ ENDPOINT_FLAGS = (
     Flag("base_url", "URL", "Any OpenAI-compatible server, in place of OpenRouter"),
     Flag("api_key", "KEY", "The key for that server, in place of OPENROUTER_API_KEY"),
 )
+MAX_COST = Flag("max_cost", "DOLLARS", "Stop the LLM once the provider reports this cost", amount)
 AGENT_FLAGS = (
     *ENDPOINT_FLAGS,
     Flag("max_iterations", "N", "Limit on the agent's replies to one request", count, 200),
-    Flag("max_cost", "DOLLARS", "Stop the agent once the provider reports this cost", amount),
+    MAX_COST,
     Flag("yes", "", "Let the agent write files and run commands without asking", truth, False),
     Flag("continue", "", "Pick up the last conversation held in this folder", truth, False),
     Flag("verbose", "", "Show every tool result", truth, False),
@@ -108,6 +111,24 @@ COMMANDS = (
         ("--interactive", "--interactive --total-steps 30"),
         AGENT_FLAGS,
         takes_settings=True,
+    ),
+    Command(
+        "--benchmark",
+        (),
+        "Improve a model on an environment, idea by idea; words in quotes guide an LLM planner",
+        (
+            "--benchmark sort --loop-n 3",
+            "--benchmark gsm8k --base-model Qwen/Qwen2.5-0.5B-Instruct --timeout 1h30m",
+        ),
+        (
+            Flag("benchmark", "ENV", "The environment to improve on"),
+            Flag("loop_n", "N", "Ideas to try in all; 5 unless there is another limit", count),
+            Flag("step_n", "N", "Pause after this many stages, of which an idea has five", count),
+            *ENDPOINT_FLAGS,
+            MAX_COST,
+        ),
+        takes_settings=True,
+        more_words=True,
     ),
     Command("--list-environments", (), "List what a model can be trained on", ("--list-environments",)),
     Command(
@@ -168,7 +189,13 @@ COMMANDS = (
     Command("status", ("RUN",), "Show how a run is doing", ("status latest", "status latest --json")),
     Command("watch", ("RUN",), "Follow a run with live curves until it ends", ("watch latest",)),
     Command("stop", ("RUN",), "Have a run save a checkpoint and exit", ("stop latest",)),
-    Command("results", ("RUN",), "Show a run's scores, verdict and adapter", ("results latest",)),
+    Command(
+        "results",
+        ("RUN",),
+        "Show a run's scores, verdict and adapter",
+        ("results latest", "results latest --test"),
+        (Flag("test", "", "Score the test split first, if that has not been done", truth, False),),
+    ),
     Command(
         "report",
         ("RUN",),
@@ -201,6 +228,13 @@ COMMANDS = (
         ("RUN", "DIR"),
         "Write a merged model that needs only transformers",
         ("export latest my-model",),
+    ),
+    Command(
+        "mcp",
+        (),
+        "Serve the rl_* tools to another agent, over MCP on stdio",
+        ("mcp", "mcp --base-model Qwen/Qwen2.5-0.5B-Instruct"),
+        takes_settings=True,
     ),
 )
 BY_NAME = {command.name: command for command in COMMANDS if command is not TASK}

@@ -1,22 +1,25 @@
 """Each command calls a tool and pairs its answer with a view."""
 
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 
 from ...agent.errors import UsageError
 from ...environments.discovery import create_environment
-from ...trainer import launch
-from ...trainer.runs import ACTIVE, find_run
+from ...environments.extras import require_extra
+from ...trainer.runs import ACTIVE, Run, find_run, runs_folder
+from ..loop.journal import journal_of
 from ..monitor import Monitor
+from ..selection import needs_test_score, start_test_scoring
 from ..workbench import Workbench
 from . import environment_views, run_views
 from .arguments import Request
 from .chat import chat
-from .progress import working
+from .progress import Progress, working
 from .reply import Reply
 from .result_view import show_results
 from .terminal import note
-from .training import train
+from .training import follow, train
 
 
 def _selected(request: Request) -> Workbench:
@@ -67,14 +70,13 @@ def _train(request: Request) -> Reply:
 def _resume(request: Request) -> Reply:
     workbench = Workbench(request.settings, split="test")
     if request.flags["detach"]:
-        return Reply(workbench.resume(request.words[0]), run_views.show_started)
+        return Reply(workbench.resume(request.words[0], request.settings), run_views.show_started)
     return train(workbench, resumed=request.words[0])
 
 
 def _export(request: Request) -> Reply:
-    run = find_run(request.words[0]).require_trained()
     with working("Merging and checking"):
-        return Reply(launch.call("export", run=str(run.path), folder=request.words[1]), run_views.show_export)
+        return Reply(Workbench({}, split="test").rl_export_model(*request.words), run_views.show_export)
 
 
 def _eval(request: Request) -> Reply:
@@ -98,36 +100,33 @@ def _stop(request: Request) -> Reply:
 
 
 def _results(request: Request) -> Reply:
-    results = Monitor(sees_test=True).rl_get_results(request.words[0])
-    return Reply(results, show_results, 0 if results["status"] == "completed" else 1)
+    run = find_run(request.words[0])
+    ideas = journal_of(run)
+    if request.flags["test"] and needs_test_score(run.require_trained()):
+        start_test_scoring(run, [Run(runs_folder() / idea["run_id"]) for idea in ideas if idea["run_id"]])
+        follow(run, Progress())
+    results = Monitor(sees_test=True).rl_get_results(run.id) | {"journal": ideas}
+    is_final = results["status"] == "completed" or (results["verdict"] and request.flags["test"])
+    return Reply(results, show_results, 0 if is_final else 1)
 
 
-# These three need the openai SDK, whose import alone takes longer than a quick command may.
+def _mcp(request: Request) -> Reply:
+    require_extra("mcp", "mcp")
+    import_module("..mcp_server", __package__).serve(request.settings)
+    return Reply({}, lambda data: None)
 
 
-def _task(request: Request) -> Reply:
-    from .task import carry_out
-
-    return carry_out(request)
-
-
-def _interactive(request: Request) -> Reply:
-    from .interactive import converse
-
-    return converse(request)
-
-
-def _check_setup(request: Request) -> Reply:
-    from .setup import check_setup
-
-    return check_setup(request)
+def _late(module: str, handler: str) -> Callable[[Request], Reply]:
+    """For handlers whose imports alone take longer than a quick command may."""
+    return lambda request: getattr(import_module(f".{module}", __package__), handler)(request)
 
 
 HANDLERS: dict[str, Callable[[Request], Reply]] = {
-    "": _task,
-    "--interactive": _interactive,
+    "": _late("task", "carry_out"),
+    "--interactive": _late("interactive", "converse"),
+    "--benchmark": _late("improve", "improve"),
     "--list-environments": _list_environments,
-    "--check-setup": _check_setup,
+    "--check-setup": _late("setup", "check_setup"),
     "new": _new,
     "tasks": _tasks,
     "score": _score,
@@ -136,9 +135,12 @@ HANDLERS: dict[str, Callable[[Request], Reply]] = {
     "eval": _eval,
     "runs": _runs,
     "status": _status,
+    "watch": _late("watch", "watch"),
     "stop": _stop,
     "results": _results,
+    "report": _late("report", "report"),
     "resume": _resume,
     "chat": chat,
     "export": _export,
+    "mcp": _mcp,
 }

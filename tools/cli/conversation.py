@@ -13,7 +13,8 @@ from ...trainer import launch
 from ...trainer.files import Json
 from ...trainer.runs import ACTIVE
 from ..agent_view import REPEATABLE, agent_tools
-from ..monitor import RESULT_KEYS, Monitor
+from ..monitor import Monitor
+from ..outcome import RESULT_KEYS
 from ..prompt import SYSTEM_PROMPT
 from ..selection import choose_run, needs_test_score
 from ..workbench import Workbench

@@ -3,7 +3,8 @@
 import json
 
 from ...trainer.files import Json
-from .terminal import Part, excerpt, number, percent, say, table
+from .result_view import how_often
+from .terminal import Part, duration, excerpt, number, percent, say, table
 
 SAMPLES = 3
 
@@ -51,6 +52,11 @@ def show_preflight(report: Json) -> None:
     where = f"{report['device']} ({report['path']} path)"
     say(f"{report['base_model']} on {where}, {report['episodes']} episodes\n")
     _show_figures(report, ("Useful groups", f"{percent(report['useful_groups'])} have rewards that differ"))
+    needs = report["estimate"]
+    say(
+        f"\nA step should take about {needs['step_seconds']:.1f}s, training {duration(needs['training_seconds'])}, "
+        f"and memory {needs['memory_bytes'] / 1e9:.1f} GB."
+    )
     for transcript in report["transcripts"]:
         turns = [(message["role"].capitalize(), message.get("content")) for message in transcript["messages"]]
         _show_episode(turns, transcript["error"] or number(transcript["reward"]))
@@ -66,6 +72,10 @@ def show_preflight(report: Json) -> None:
 def show_evaluation(report: Json) -> None:
     say(f"{report['base_model']} on {report['tasks']} tasks ({report['split']} split)\n")
     _show_figures(report, ("By name", _named(report)))
+    if best := report["pass_at_k"]:
+        say(f"pass@{best['k']}: {(number if report['accuracy'] is None else percent)(best['value'])}")
+    if times := report["times_scored"]:
+        say((f"This test set has been scored {how_often(times)} in this folder.", "dim"))
     for warning in report["warnings"]:
         say(("Warning: ", "yellow"), warning)
     if report["first_error"]:

@@ -40,9 +40,13 @@ def show_results(results: Json) -> None:
         say(results["note"])
     else:
         _show_scores(results)
+        _show_limits(results)
         _show_samples(results["samples"][:SAMPLES])
     for warning in results["warnings"]:
         say(("\nWarning: ", "yellow"), warning)
+    if results.get("journal"):
+        say()
+        show_journal(results["journal"])
     if results["adapter"]:
         say(("\nTo load the trained model:\n", "bold"))
         verbatim(LOADING.format(**results))
@@ -56,24 +60,64 @@ def show_results(results: Json) -> None:
 def _show_scores(results: Json) -> None:
     say(f"{results['base_model']} on {results['tasks']} held-out tasks ({results['split']} split)\n")
     before, after = results["baseline"], results["final"]
+    if results["measured_against"]:
+        say(f"Before is the adapter {results['measured_against']}\n")
     rows = [("Reward", number(before["reward"]), number(after["reward"]))]
     if after["accuracy"] is not None:
         rows.insert(0, ("Accuracy", percent(before["accuracy"]), percent(after["accuracy"])))
+    if skill := results["skill"]:
+        rows.insert(1, ("Right in any format", percent(skill["baseline"]), percent(skill["final"])))
+    if best := results["pass_at_k"]:
+        shown = percent if results["metric"] == "accuracy" else number
+        rows.append((f"pass@{best['k']}", shown(best["baseline"]), shown(best["final"])))
     if before["cut_off"] or after["cut_off"]:
         rows.append(("Cut off", percent(before["cut_off"]), percent(after["cut_off"])))
     if before["errors"] or after["errors"]:
         rows.append(("Errors", f"{before['errors']:g}", f"{after['errors']:g}"))
     table(rows, header=("", "Before", "After"))
 
-    in_points = results["metric"] == "accuracy"
-    gain, low, high = (
-        f"{value * 100:+.1f}" if in_points else f"{value:+.3f}"
-        for value in (results["gain"], *results["gain_interval"])
-    )
-    unit = " points" if in_points else ""
-    say(f"\nGain in {results['metric']}: ", (gain + unit, "bold"), f" (95% interval {low} to {high})")
+    metric = results["metric"]
+    say(f"\nGain in {metric}: ", (gain_text(results, metric), "bold"))
+    if skill:
+        say(f"  in skill:  {gain_text(skill, metric)}")
+        say(f"  in format: {gain_text(results['format'], metric)}")
+    if best:
+        say(f"Gain in pass@{best['k']}: {gain_text(best, metric)}")
     verdict, colour, reason = VERDICTS[results["verdict"]]
     say((verdict, f"bold {colour}"), f" {reason}")
+
+
+def how_often(times: int) -> str:
+    return {1: "once", 2: "twice"}.get(times, f"{times} times")
+
+
+def gain_text(judged: Json, metric: str) -> str:
+    in_points = metric == "accuracy"
+    gain, low, high = (
+        f"{value * 100:+.1f}" if in_points else f"{value:+.3f}"
+        for value in (judged["gain"], *judged["gain_interval"])
+    )
+    return f"{gain}{' points' * in_points} (95% interval {low} to {high})"
+
+
+def show_journal(ideas: list[Json]) -> None:
+    rows = [
+        (
+            str(idea["number"]),
+            (idea["outcome"] or "open", "green" if idea["outcome"] == "kept" else "yellow"),
+            ", ".join(f"{name}={value}" for name, value in idea["changes"].items()) or idea["kind"],
+            gain_text(idea, idea["metric"]) if idea["verdict"] else "-",
+        )
+        for idea in ideas
+    ]
+    table(rows, header=("Idea", "Outcome", "Change", "Gain on validation"), whole=2)
+
+
+def _show_limits(results: Json) -> None:
+    for caveat in results["caveats"]:
+        say(("Note: ", "yellow"), caveat)
+    if times := results["times_scored"]:
+        say((f"This test set has been scored {how_often(times)} in this folder.", "dim"))
 
 
 def _show_samples(samples: list[Json]) -> None:

@@ -35,19 +35,26 @@ def show_runs(listing: Json) -> None:
 
 def show_status(status: Json) -> None:
     say("Run ", (status["run_id"], "bold"), ": ", status_part(status["status"]))
-    rows: list[tuple[str, str]] = [("Step", f"{status['step']}/{status['total_steps']}")]
+    rows: list[tuple[str, Part]] = []
+    if status["reward_trend"]:
+        rows.append(("Reward trend", " ".join(f"{reward:.2f}" for reward in status["reward_trend"])))
+    if found := status["diagnosis"]:
+        rows.append(("Diagnosis", (f"{found['message']} {found['remedy']}", "yellow" * found["is_fault"])))
+    rows.append(("Step", f"{status['step']}/{status['total_steps']}"))
     if status["status"] in ACTIVE:
         rows.append(("Now", PHASES.get(status["phase"], "Training")))
         if status["phase"] == "training" and status["seconds_left"] is not None:
             rows.append(("Time left", duration(status["seconds_left"])))
-    if status["reward_trend"]:
-        rows.append(("Reward trend", " ".join(f"{reward:.2f}" for reward in status["reward_trend"])))
     if recent := status["recent"]:
         rows.append(("Recent steps", scores(recent)))
         rows.append(("Useful groups", percent(recent["useful_groups"])))
         rows.append(("Cut off", percent(recent["cut_off"])))
     rows += [(f"{line['split'].capitalize()}, step {line['step']}", scores(line)) for line in status["evals"]]
+    if status["wandb_url"]:
+        rows.append(("W&B", status["wandb_url"]))
     table(((name, "dim"), value) for name, value in rows)
+    for finding in status["findings"]:
+        say(("Preflight: ", "yellow"), f"{finding['message']} {finding['remedy']}")
     for warning in status["warnings"]:
         say(("Warning: ", "yellow"), warning)
     if status["error"]:

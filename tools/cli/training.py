@@ -13,7 +13,7 @@ from .terminal import note
 
 def train(workbench: Workbench, resumed: str | None = None) -> Reply:
     try:
-        workbench.resume(resumed) if resumed else workbench.rl_start_training()
+        workbench.resume(resumed, workbench.user_settings) if resumed else workbench.rl_start_training()
         run = workbench.started[-1]
         note(
             "Resumed run " if resumed else "Started run ",

@@ -1,0 +1,67 @@
+"""The loop's time limit, and the share of it that scoring will need."""
+
+import math
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from statistics import fmean
+
+from ...trainer.config import Config
+from ...trainer.files import Json
+from ...trainer.runs import Run
+
+MARGIN = 1.2
+LAST_SECONDS = 3  # for asking a run to stop and printing the result
+
+
+class OutOfTime(BaseException):
+    """No Exception, so that it passes the handlers of whatever it interrupts."""
+
+
+class Clock:
+    def __init__(self, limit: float | None) -> None:
+        self._end = math.inf if limit is None else time.monotonic() + limit - min(LAST_SECONDS, limit / 2)
+        self._start_up = self._per_task = self._step = 0.0
+        self._counts: Json = {}
+
+    @property
+    def left(self) -> float:
+        return self._end - time.monotonic()
+
+    @contextmanager
+    def enforced(self) -> Iterator[None]:
+        def ring(*_: object) -> None:
+            raise OutOfTime
+
+        if self._end < math.inf:
+            signal.signal(signal.SIGALRM, ring)
+            signal.setitimer(signal.ITIMER_REAL, max(self.left, 0.001))
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    def learn_from_baseline(self, baseline: Json, seconds_in_all: float) -> None:
+        self._start_up = seconds_in_all - baseline["seconds"]
+        self._per_task, self._counts = baseline["seconds"] / baseline["tasks"], baseline["counts"]
+
+    def learn_from_run(self, run: Run, config: Config) -> None:
+        """A baseline that was remembered took no time, and replies grow or shrink in training."""
+        if steps := [line for line in run.metrics(last=5) if not line.get("supervised")]:
+            sampling = fmean(line["rollout_seconds"] for line in steps)
+            self._per_task = max(self._per_task, sampling / (config.batch_size * config.group_size))
+            self._step = max(line["update_seconds"] for line in steps)
+
+    def left_for_training(self, config: Config) -> float:
+        """What remains after ending a step, scoring one model on validation and two on test."""
+        tasks = sum(
+            models * min(config.tasks_scored(split), self._counts[split])
+            for split, models in (("validation", 1), ("test", 2))
+        )
+        return self.left - self._step - MARGIN * (3 * self._start_up + tasks * self._per_task)
+
+    def has_time_to_train(self, config: Config) -> bool:
+        """A new run must load, check itself and score its own baseline before its first step."""
+        baseline = self._per_task * min(config.eval_size, self._counts["validation"])
+        return self.left_for_training(config) > MARGIN * (2 * self._start_up + baseline) + 5 * self._step

@@ -1,0 +1,133 @@
+"""Measures the baseline, then takes ideas through their stages until a limit is reached."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from itertools import count
+
+from ...agent.errors import UsageError
+from ...trainer.config import Config, build_config, seconds_in
+from ...trainer.files import Json
+from ...trainer.runs import ACTIVE
+from ..monitor import Monitor
+from ..selection import needs_test_score, start_test_scoring
+from ..workbench import Workbench
+from .clock import Clock, OutOfTime
+from .journal import STAGES, Idea, Journal, open_journal
+from .proposals import Situation
+from .stages import Stages
+
+IDEAS_BY_DEFAULT = 5
+NEAR_PERFECT = 0.98
+BASELINE_KEYS = (
+    "base_model",
+    "tasks",
+    "reward",
+    "accuracy",
+    "rewards",
+    "cut_off",
+    "errors",
+    "samples",
+    "hashes",
+)
+
+Planner = Callable[[Situation], Idea | None]
+
+
+@dataclass(frozen=True)
+class Limits:
+    ideas: int | None  # in the whole journal
+    stages: int | None  # in this call
+
+
+class Loop:
+    """`on_stage` hears of the baseline, with no idea, and of each stage when it is done."""
+
+    def __init__(
+        self,
+        environment: str,
+        settings: Json,
+        planner: Planner,
+        monitor: Monitor,
+        on_stage: Callable[[str, Journal], None],
+    ) -> None:
+        self._settings = {name: value for name, value in settings.items() if name != "timeout"}
+        self._timeout = build_config({"timeout": settings.get("timeout")}).timeout
+        self._environment, self._planner, self._monitor, self._on_stage = (
+            environment,
+            planner,
+            monitor,
+            on_stage,
+        )
+        self._clock = Clock(seconds_in(self._timeout) if self._timeout else None)
+        self.journal: Journal | None = None
+
+    def run(self, limits: Limits) -> str:
+        """Returns why it ended: loop_n, step_n, timeout, solved or no_ideas. No run outlives it."""
+        try:
+            with self._clock.enforced():
+                return self._run(limits)
+        except OutOfTime:
+            return "timeout"
+        finally:
+            for run in self.journal.runs if self.journal else ():
+                if run.status()["status"] in ACTIVE:
+                    run.request_stop()
+
+    def describe(self) -> Json:
+        journal = self.journal
+        if journal is None:
+            return {"journal": None, "baseline": None, "ideas": []}
+        baseline = {key: value for key, value in journal.baseline.items() if key not in ("hashes", "samples")}
+        return {"journal": str(journal.path), "baseline": baseline, "ideas": [*map(asdict, journal.ideas)]}
+
+    def _run(self, limits: Limits) -> str:
+        workbench = Workbench(self._settings, split="validation")
+        current = workbench.rl_select_environment(self._environment)
+        if not current["config"]["eval_size"]:
+            raise UsageError("The loop decides by validation, so it needs an eval_size above 0.")
+        started = time.monotonic()
+        measured = workbench.ask_worker("evaluate", split="validation")
+        self._clock.learn_from_baseline(measured, time.monotonic() - started)
+        baseline = {key: measured[key] for key in BASELINE_KEYS}
+        # Another model, verifier, split or setting is another loop, with a baseline of its own.
+        with open_journal(current["environment"], (current, measured["hashes"]), baseline) as journal:
+            self.journal = journal
+            self._on_stage("baseline", journal)
+            ended = self._repeat(Situation(journal, current["config"]), limits)
+            if ended != "step_n" and journal.best and needs_test_score(journal.best.run):
+                self._on_stage("test", journal)
+                start_test_scoring(journal.best.run, journal.runs)
+                self._monitor.follow(journal.best.run)
+            return ended
+
+    def _repeat(self, situation: Situation, limits: Limits) -> str:
+        journal, ideas = situation.journal, situation.journal.ideas
+        stages = Stages(self._environment, self._settings, journal, self._clock, self._monitor)
+        most_ideas = limits.ideas or (None if self._timeout or limits.stages else IDEAS_BY_DEFAULT)
+        for done in count():
+            is_open = bool(ideas) and ideas[-1].is_open
+            if not is_open and (reason := self._reason_to_end(situation.config, journal, most_ideas)):
+                return reason
+            if done == limits.stages:
+                break
+            if is_open:
+                stage = STAGES[STAGES.index(ideas[-1].stage) + 1]
+                getattr(stages, stage)(ideas[-1])
+                ideas[-1].stage = stage
+            elif idea := self._planner(situation):
+                ideas.append(idea)
+            else:
+                return "no_ideas"
+            journal.save()
+            self._on_stage(ideas[-1].stage, journal)
+        return "step_n"
+
+    def _reason_to_end(self, config: Config, journal: Journal, most_ideas: int | None) -> str | None:
+        best = journal.best
+        accuracy = journal.baseline["accuracy"]
+        if accuracy is not None and ((best.score or 0) if best else accuracy) >= NEAR_PERFECT:
+            return "solved"
+        if most_ideas is not None and len(journal.ideas) >= most_ideas:
+            return "loop_n"
+        return None if self._clock.has_time_to_train(config) else "timeout"

@@ -1,0 +1,115 @@
+"""The loop's memory on disk: each idea, how far it has come, and what became of it."""
+
+import fcntl
+import hashlib
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from ...agent.errors import Failure
+from ...trainer.files import Json, read_json, write_json
+from ...trainer.runs import Run, runs_folder
+
+STAGES = ("hypothesis", "experiment", "validation", "decision", "feedback")
+JOURNAL_VERSION = 1
+
+
+@dataclass
+class Idea:
+    number: int
+    hypothesis: str
+    kind: str
+    changes: Json  # to the settings that were in force
+    settings: Json  # in force after them, apart from the user's
+    planner: str
+    stage: str = STAGES[0]  # the last that is done
+    run_id: str | None = None
+    outcome: str | None = None  # kept, discarded, refused or failed
+    metric: str | None = None
+    score: float | None = None
+    gain: float | None = None
+    gain_interval: list[float] | None = None
+    verdict: str | None = None
+    replies_changed: float | None = None
+    steps: int = 0
+    remedies: list[Json] = field(
+        default_factory=list
+    )  # of the preflight and the diagnosis, as {message, fix}
+    feedback: str | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.stage != STAGES[-1]
+
+    @property
+    def run(self) -> Run:
+        return Run(runs_folder() / str(self.run_id))
+
+
+@dataclass
+class Journal:
+    path: Path
+    environment: str
+    baseline: Json
+    ideas: list[Idea]
+
+    @property
+    def best(self) -> Idea | None:
+        return next((idea for idea in reversed(self.ideas) if idea.outcome == "kept"), None)
+
+    @property
+    def runs(self) -> list[Run]:
+        return list(dict.fromkeys(idea.run for idea in self.ideas if idea.run_id))
+
+    def save(self) -> None:
+        about = {"version": JOURNAL_VERSION, "environment": self.environment, "updated_at": time.time()}
+        write_json(self.path, about | {"baseline": self.baseline, "ideas": [*map(asdict, self.ideas)]})
+
+
+@contextmanager
+def open_journal(environment: str, identity: object, baseline: Json) -> Iterator[Journal]:
+    """The journal of the loop with this identity, which goes on where it was left. One process holds it."""
+    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
+    path = _folder() / f"{digest}.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_suffix(".lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Failure(
+                "This loop is already running in another process. Wait for it, or end it."
+            ) from None
+        stored = _read(path)
+        journal = Journal(path, environment, stored.get("baseline", baseline), _ideas(stored))
+        journal.save()
+        yield journal
+
+
+def journal_of(run: Run) -> list[Json]:
+    """The ideas of the loop that made this run; none if no loop did."""
+    for path in _folder().glob("*.json"):
+        ideas: list[Json] = _read(path).get("ideas", [])
+        if any(idea["run_id"] == run.id for idea in ideas):
+            return ideas
+    return []
+
+
+def _folder() -> Path:
+    return runs_folder() / ".loops"
+
+
+def _read(path: Path) -> Json:
+    try:
+        stored = read_json(path) or {}
+    except ValueError as error:
+        raise Failure(f"The journal {path} is damaged ({error}). Delete it to start the loop anew.") from None
+    if stored.get("version", JOURNAL_VERSION) > JOURNAL_VERSION:
+        raise Failure(f"The journal {path} was written by a newer rl-cli. Upgrade to open it.")
+    return stored
+
+
+def _ideas(stored: Json) -> list[Idea]:
+    return [Idea(**idea) for idea in stored.get("ideas", ())]

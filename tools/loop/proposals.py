@@ -1,0 +1,75 @@
+"""Which ideas the loop accepts, from either planner."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from ...agent.errors import UsageError
+from ...trainer.config import Config, build_config
+from ...trainer.files import Json
+from .journal import Idea, Journal
+
+# The model, the tasks and the verifier are absent: they define what is measured.
+KINDS = {
+    "learning rate": ("learning_rate",),
+    "reply length": ("max_tokens", "max_turns", "length_penalty", "length_penalty_start"),
+    "warm start": ("warm_start_steps",),
+    "sampling": ("temperature", "group_size", "batch_size", "refill_rounds"),
+    "objective": ("loss_fn", "adv_estimator", "kl_penalty_coef", "updates_per_batch"),
+    "more training": ("total_steps",),
+}
+KIND_OF = {name: kind for kind, names in KINDS.items() for name in names}
+FIRST, MORE = "first run", "more training"
+FAILURES_ALLOWED = 2
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a planner plans from. `start` is the config that the user's flags give."""
+
+    journal: Journal
+    start: Json
+
+    @property
+    def since_best(self) -> list[Idea]:
+        best = self.journal.best
+        return self.journal.ideas[best.number if best else 0 :]
+
+    @property
+    def in_force(self) -> Json:
+        """Changes stay, so that remedies add up, unless they broke the run or made the model worse."""
+        harmless = [i for i in self.journal.ideas if i.outcome != "failed" and i.verdict != "worse"]
+        if not harmless:
+            return {}
+        warm = harmless[-1].outcome == "kept" and self.start["method"] == "rl"
+        return harmless[-1].settings | ({"warm_start_steps": 0} if warm else {})
+
+    @property
+    def config(self) -> Config:
+        return _checked(self.start, self.in_force)
+
+    @property
+    def barred(self) -> list[str]:
+        failures = Counter(kind for idea in self.since_best for kind in idea.kind.split(", "))
+        return [kind for kind, count in failures.items() if count >= FAILURES_ALLOWED]
+
+    def idea(self, hypothesis: str, changes: Json, planner: str) -> Idea:
+        """The next idea, or a UsageError that tells the planner why not. Its kind follows from its changes."""
+        if fixed := [name for name in changes if name not in KIND_OF]:
+            raise UsageError(f"The loop cannot change {fixed[0]}. It can change: {', '.join(KIND_OF)}.")
+        now, then = self.config, _checked(self.start, self.in_force | changes)
+        changes = {name: getattr(then, name) for name in changes if getattr(then, name) != getattr(now, name)}
+        kinds = list(dict.fromkeys(map(KIND_OF.__getitem__, changes))) or [
+            MORE if self.journal.ideas else FIRST
+        ]
+        if barred := [kind for kind in kinds if kind in self.barred]:
+            others = ", ".join(kind for kind in KINDS if kind not in self.barred)
+            raise UsageError(f"Ideas about {barred[0]} have failed twice. Try another kind: {others}.")
+        for idea in self.since_best:
+            if _checked(self.start, idea.settings) == then:
+                raise UsageError(f"Idea {idea.number} has tried exactly these settings. Change something.")
+        number = len(self.journal.ideas) + 1
+        return Idea(number, hypothesis, ", ".join(kinds), changes, self.in_force | changes, planner)
+
+
+def _checked(start: Json, settings: Json) -> Config:
+    return build_config({name: value for name, value in start.items() if name != "options"} | settings)

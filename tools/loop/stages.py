@@ -1,0 +1,120 @@
+"""What each stage of the loop does to an idea. Each can be begun again after a crash."""
+
+from math import isfinite
+
+from ...agent.errors import Failure
+from ...trainer import launch
+from ...trainer.config import Config
+from ...trainer.files import Json
+from ...trainer.runs import ACTIVE, Run
+from ..monitor import Monitor
+from ..outcome import validation_result
+from ..workbench import Workbench
+from .clock import Clock
+from .journal import Idea, Journal
+
+LOOK_SECONDS = 2
+MEASURE = ("environment", "validation", "test")
+
+
+class Stages:
+    def __init__(
+        self, environment: str, settings: Json, journal: Journal, clock: Clock, monitor: Monitor
+    ) -> None:
+        self._environment, self._settings = environment, settings
+        self._journal, self._clock, self._monitor = journal, clock, monitor
+
+    def experiment(self, idea: Idea) -> None:
+        if idea.run_id is None:
+            self._start(idea)
+        elif _was_interrupted(idea.run):
+            Workbench({}, split="validation").resume(idea.run.id, {"timeout": self._timeout()})
+        run = idea.run
+        config = Config(**run.spec()["config"])
+        while self._monitor.follow(run, LOOK_SECONDS)["status"] in ACTIVE:
+            self._clock.learn_from_run(run, config)
+            if run.status()["phase"] == "training" and self._clock.left_for_training(config) <= 0:
+                run.request_stop()
+        hashes = run.spec().get("hashes", {})
+        if changed := [
+            name for name in MEASURE if hashes and hashes[name] != self._journal.baseline["hashes"][name]
+        ]:
+            raise Failure(
+                f"The {' and '.join(changed)} changed while the loop ran, so its baseline no longer holds. "
+                "Give the same command again: it measures a new one."
+            )
+
+    def validation(self, idea: Idea) -> None:
+        run = idea.run
+        if run.status()["status"] == "stopped" and run.trained.exists() and not validation_result(run):
+            launch.start_scoring(run, "validation")
+        self._monitor.follow(run)
+        idea.steps = run.status()["step"]
+        if result := validation_result(run):
+            idea.metric, idea.score = result["metric"], result["final"][result["metric"]]
+            idea.gain, idea.gain_interval = result["gain"], result["gain_interval"]
+            idea.verdict, idea.replies_changed = result["verdict"], result["replies_changed"]
+
+    def decision(self, idea: Idea) -> None:
+        """The run's baseline is the best model so far, scored on the same tasks with the same settings."""
+        status = idea.run.status()
+        if status["status"] != "failed":
+            idea.outcome = "kept" if idea.verdict == "improved" else "discarded"
+        else:
+            refused = any(finding["severity"] == "error" for finding in status.get("findings", ()))
+            idea.outcome = "refused" if refused else "failed"
+
+    def feedback(self, idea: Idea) -> None:
+        status = idea.run.status()
+        diagnosis = status.get("diagnosis")
+        found = [*([diagnosis] if diagnosis and diagnosis["is_fault"] else []), *status.get("findings", ())]
+        idea.remedies = [{"message": one["message"], "fix": one["fix"]} for one in found]
+        if idea.gain_interval is None:
+            idea.feedback = status.get("error") or "It was stopped before it could be scored."
+            return
+        low, high = idea.gain_interval
+        sentences = [
+            f"After {idea.steps} steps, validation {idea.metric} is {idea.score:.3f}: a gain of {idea.gain:+.3f} "
+            f"(95% interval {low:+.3f} to {high:+.3f}), with {idea.replies_changed:.0%} of replies changed.",
+            *([diagnosis["message"]] if diagnosis and diagnosis["kind"] != "too_early" else []),
+            *(finding["message"] for finding in status.get("findings", ())),
+        ]
+        idea.feedback = " ".join(sentences)
+
+    def _start(self, idea: Idea) -> None:
+        ideas, best = self._journal.ideas, self._journal.best
+        before = ideas[idea.number - 2] if idea.number > 1 else None
+        if before and _extends(idea, before):
+            changes = {"total_steps": idea.changes["total_steps"], "timeout": self._timeout()}
+            idea.run_id = Workbench({}, split="validation").resume(before.run.id, changes)["run_id"]
+        else:
+            settings = self._settings | idea.settings
+            if "total_steps" in idea.settings:
+                settings.pop("num_epochs", None)
+            workbench = Workbench(
+                settings | ({"base_model": best.run_id} if best else {}), split="validation"
+            )
+            seed = workbench.rl_select_environment(self._environment)["config"]["seed"]
+            # The order of the tasks follows from the seed, and each experiment should meet new ones.
+            workbench.configure({"seed": (seed + idea.number - 1) % 2**32, "timeout": self._timeout()})
+            idea.run_id = workbench.rl_start_training()["run_id"]
+        self._journal.save()
+
+    def _timeout(self) -> str | None:
+        """The trainer keeps the limit itself, in case this process is killed."""
+        return f"{max(1, round(self._clock.left))}s" if isfinite(self._clock.left) else None
+
+
+def _was_interrupted(run: Run) -> bool:
+    status = run.status()
+    killed = status["status"] == "failed" and not status.get("exit_code")
+    return (killed or status["status"] == "stopped") and not validation_result(run)
+
+
+def _extends(idea: Idea, before: Idea) -> bool:
+    """Whether the idea is the last run, only longer. Going on from its checkpoint gives the same weights."""
+    if before.outcome != "discarded" or before.verdict == "worse" or list(idea.changes) != ["total_steps"]:
+        return False
+    status, config = before.run.status(), before.run.spec()["config"]
+    ended_early = status["status"] == "completed" and status["step"] < status["total_steps"]
+    return not ended_early and idea.changes["total_steps"] > config["total_steps"]

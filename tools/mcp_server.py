@@ -1,0 +1,72 @@
+"""Serves the rl_* tools over MCP on standard input and output, as the built-in agent gets them."""
+
+import asyncio
+import json
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from ..agent.redaction import Redactor
+from ..agent.replies import Call
+from ..agent.toolbox import Toolbox
+from ..trainer.files import Json
+from .agent_view import agent_tools
+from .monitor import Monitor
+from .prompt import MCP_INSTRUCTIONS
+from .workbench import Workbench
+
+T = TypeVar("T")
+# Clients give up on a call after about a minute.
+LONGEST_WAIT = 50
+
+
+def serve(settings: Json) -> None:
+    workbench = Workbench(settings, split="validation")
+    toolbox = Toolbox(agent_tools(workbench, Monitor(sees_test=False, longest_wait=LONGEST_WAIT)), Redactor())
+    tools = [
+        types.Tool(name=tool["name"], description=tool["description"], input_schema=tool["parameters"])
+        for tool in (schema["function"] for schema in toolbox.schemas)
+    ]
+    selecting = asyncio.Lock()
+
+    async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=tools)
+
+    async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        call = Call("", params.name, params.arguments or {}, None)
+        if hasattr(workbench, call.name):
+            # These read and change one config, so they take turns. A wait holds nothing up.
+            async with selecting:
+                done = await _in_thread(lambda: toolbox.run(call, None))
+        else:
+            done = await _in_thread(lambda: toolbox.run(call, None))
+        text = types.TextContent(type="text", text=json.dumps(done.result, ensure_ascii=False))
+        return types.CallToolResult(content=[text], structured_content=done.result, is_error=bool(done.error))
+
+    server = Server(
+        "rl-cli",
+        version=version("rl-train-cli"),
+        instructions=MCP_INSTRUCTIONS,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+    async def run() -> None:
+        async with stdio_server() as streams:
+            await server.run(*streams, server.create_initialization_options())
+
+    asyncio.run(run())
+
+
+async def _in_thread(work: Callable[[], T]) -> T:
+    """A daemon thread, so that a call in progress does not keep the server alive once its client has left."""
+    result: Future[T] = Future()
+    result.set_running_or_notify_cancel()
+    threading.Thread(target=lambda: result.set_result(work()), daemon=True).start()
+    return await asyncio.wrap_future(result)

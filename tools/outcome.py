@@ -1,0 +1,80 @@
+"""A run's result, as the tools and commands give it."""
+
+from ..trainer.files import Json
+from ..trainer.runs import ACTIVE, Run
+from ..trainer.scorings import times_scored
+from ..trainer.verdict import survives_picking
+
+RESULT_KEYS = (
+    "split",
+    "tasks",
+    "baseline",
+    "final",
+    "metric",
+    "gain",
+    "gain_interval",
+    "verdict",
+    "skill",
+    "format",
+    "pass_at_k",
+    "replies_changed",
+    "measured_against",
+    "times_scored",
+    "caveats",
+    "samples",
+)
+
+
+def validation_result(run: Run) -> Json | None:
+    result = run.result()
+    if result is None or result["split"] == "validation":
+        return result
+    earlier: Json | None = result.get("validation")
+    return earlier
+
+
+def no_result() -> Json:
+    return dict.fromkeys(("run_id", "status", *RESULT_KEYS, "adapter"))
+
+
+def describe_result(run: Run, result: Json | None) -> Json:
+    spec, status = run.spec(), run.status()
+    report = {
+        "run_id": run.id,
+        "environment": spec["environment"],
+        "status": status.get("status"),
+        "step": status.get("step"),
+        "base_model": (result or spec["config"])["base_model"],
+        **{key: (result or {}).get(key) for key in RESULT_KEYS},
+        "adapter": str(run.adapter) if run.adapter.exists() else None,
+        "model": str(run.trained) if run.trained != run.adapter and run.trained.exists() else None,
+        "kept_step": status.get("kept_step"),
+        "warnings": status.get("warnings", []),
+        "error": status.get("error"),
+    }
+    report["caveats"] = list(report["caveats"] or ())
+    if result is None:
+        report["note"] = _why_no_result(run, status)
+    elif result["split"] == "test":
+        report["times_scored"] = looks = times_scored(spec.get("hashes", {}).get("test"))
+        low = result["gain_interval"][0]
+        if result["verdict"] == "improved" and not survives_picking(result["gain"], low, looks):
+            report["caveats"].append(
+                f"If this run was picked as the best of {looks} scorings, a gain of this size may be chance."
+            )
+    return report
+
+
+def _why_no_result(run: Run, status: Json) -> str:
+    if status.get("status") in ACTIVE:
+        return "The run has not ended, so it has no result yet. Wait for it."
+    if run.result() is not None:
+        return "This run was scored on the test split only, and those scores are for the user alone."
+    if status.get("status") == "completed":
+        return "Nothing was measured, because eval_size was 0. Train with eval_size above 0 for a verdict."
+    if not status.get("step"):
+        return "The run ended before its first step, so nothing was trained."
+    return (
+        "The run ended before its evaluation, so nothing shows whether the model improved. "
+        f"`rl-cli resume {run.id}` goes on."
+    )
