@@ -2,19 +2,21 @@
 
 import os
 import re
+import stat
 from pathlib import Path
 
 from ...agent.errors import UsageError
+from ...trainer.files import state_folder
 from ...trainer.runs import runs_folder
 
 # Both are matched against the end of a path that starts at the working folder.
 _CREDENTIALS = re.compile(
-    r"""/( \.env(\.(?!example$)[^/]*)? | [^/]+\.env | \.envrc
+    r"""/( \.env(?!\.example$)([-._~][^/]*)? | [^/]+\.env | \.envrc
          | [._]netrc | \.npmrc | \.pypirc | \.pgpass | \.git-credentials | \.htpasswd | \.\w+_history
          | id_(rsa|dsa|ecdsa|ed25519)(_[^/.]*)? | [^/]*\.(pem|key|p12|pfx|ppk|jks|keystore|kdbx|tfstate)
          | \.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))? | kaggle\.json
-         | huggingface/(token|stored_tokens) | \.git/(.*/)?config(\.worktree)?
-         | \.(ssh|aws|azure|gnupg|kube|docker|config/gh|config/gcloud)(/.*)?
+         | huggingface/(token|stored_tokens) | \.?secrets/.*
+         | \.(git|ssh|aws|azure|gnupg|kube|docker|config/gh|config/gcloud)(/.*)?
          )$""",
     re.VERBOSE | re.DOTALL,
 )
@@ -58,39 +60,42 @@ class Guard:
 
     def __init__(self) -> None:
         self._root = Path.cwd()
-        self._runs = f"{os.path.realpath(runs_folder())}/".lower()
+        self._records = tuple(
+            f"{os.path.realpath(path)}/".lower() for path in (runs_folder(), state_folder())
+        )
         # .env may itself be a link to a file with a harmless name, or have a second name.
         self._closed = {
             identity: reason
-            for entry in (*self._root.iterdir(), self._root / ".git" / "config")
-            if (reason := self.by_name(entry)) and (identity := _identity(entry))
+            for name in (*os.listdir(), ".git/config")  # noqa: PTH208
+            if (reason := _named(f"/{name}")) and (identity := _file_identity(self._root / name))
         }
 
     def by_name(self, path: Path) -> str | None:
-        name = path.as_posix().removeprefix(self._root.as_posix().rstrip("/")).lower()
+        reason = _named(path.as_posix().removeprefix(self._root.as_posix().rstrip("/")))
         # A virtual environment is often called .env too.
-        if _CREDENTIALS.search(name) and not _exists(path / "pyvenv.cfg"):
-            return self.KEYS
-        return self.RESULTS if _RESULTS.search(name) else None
+        return reason if reason and not _file_identity(path / "pyvenv.cfg") else None
 
     def refusal(self, resolved: Path) -> str | None:
         folders = [folder for folder in (resolved, *resolved.parents) if folder.is_relative_to(self._root)]
-        if f"{resolved}/".lower().startswith(self._runs) or any(map(_is_run, folders)):
+        if f"{resolved}/".lower().startswith(self._records) or any(map(_is_run, folders)):
             return self.RESULTS
-        return self.by_name(resolved) or self._closed.get(_identity(resolved) or (0, 0))
+        return self.by_name(resolved) or self._closed.get(_file_identity(resolved) or (0, 0))
+
+
+def _named(name: str) -> str | None:
+    if _CREDENTIALS.search(name.lower()):
+        return Guard.KEYS
+    return Guard.RESULTS if _RESULTS.search(name.lower()) else None
 
 
 def _is_run(folder: Path) -> bool:
-    return _exists(folder / "run.json") and _exists(folder / "status.json")
+    return all(_file_identity(folder / name) for name in ("run.json", "status.json"))
 
 
-def _exists(path: Path) -> bool:
-    return _identity(path) is not None
-
-
-def _identity(path: Path) -> tuple[int, int] | None:
+def _file_identity(path: Path) -> tuple[int, int] | None:
+    """None for a folder, and where there is nothing."""
     try:
         found = path.stat()
     except OSError:
         return None
-    return found.st_dev, found.st_ino
+    return None if stat.S_ISDIR(found.st_mode) else (found.st_dev, found.st_ino)
