@@ -102,6 +102,31 @@ def test_the_user_sees_the_diff_and_the_real_target(tools, folder):
     assert len(tools.asked) == 2
 
 
+def test_the_diff_applied_to_the_old_text_gives_what_is_written(tools, folder):
+    rng = random.Random(0)
+    for _ in range(60):
+        old = rng.choices(["a", "b", "", "@@ -1 +1 @@", "-- x"], k=rng.randrange(1, 30))
+        new = list(old)
+        for _ in range(rng.randint(1, 2)):
+            at = rng.randint(0, len(new))
+            new[at : at + rng.randrange(3)] = rng.choices(["a", "c"], k=rng.randrange(3))
+        if new == old:
+            continue
+        put(folder / "a.txt", "".join(f"{line}\n" for line in old))
+        tools.write_file("a.txt", "".join(f"{line}\n" for line in new))
+        patched, at = [], 0
+        for line in tools.asked[-1].text.split("\n"):
+            if line[0] == "@":
+                start = int(line.split()[1].split(",")[0][1:]) - 1
+                patched, at = patched + old[at:start], start
+                continue
+            if line[0] != "+":
+                assert old[at] == line[1:]
+                at += 1
+            patched += [line[1:]] * (line[0] != "-")
+        assert patched + old[at:] == new == (folder / "a.txt").read_text().splitlines()
+
+
 def test_changes_keep_line_endings_mark_and_mode(tools, folder):
     path = put(folder / "a.sh", "\ufeffa\r\nb\r\nc\r\n")
     path.chmod(0o750)

@@ -12,7 +12,7 @@ import pytest
 from workspace.support import KEY, holds_part_of_key, put
 
 from rl_cli.agent.errors import UsageError
-from rl_cli.tools.workspace import download
+from rl_cli.tools.workspace import download, web
 from rl_cli.tools.workspace.paging import PAGE
 
 ARTICLE = (
@@ -151,7 +151,6 @@ def test_a_long_page_is_fetched_once_and_cut_after_redaction(tools, serve, publi
         ("HTTP 404", lambda: answer(status=404)),
         ("not text", lambda: answer(kind="application/pdf")),
         ("bytes", lambda: answer("x" * (download.MAX_BYTES + 1))),
-        ("tags", lambda: answer("<p>" * 60_001, kind="text/html")),
         ("gzip", lambda: answer(Content_Encoding="gzip")),
         ("IncompleteRead", lambda: answer("half", Content_Length=8)),
         ("JavaScript", lambda: answer("<html><script>a()</script></html>", kind="text/html")),
@@ -170,11 +169,22 @@ def test_a_trickle_is_cut_off(tools, serve, public, monkeypatch, start):
         tools.read_page(f"{serve(start).url}/trickle")
 
 
+def test_a_page_that_takes_minutes_to_convert_is_given_up(tools, serve, public, monkeypatch):
+    monkeypatch.setattr(web, "EXTRACT_SECONDS", 1)
+    html = "<html><body><table><tr>" + '<td colspan="999">x</td>' * 29_000
+    with pytest.raises(UsageError, match="too intricate"):
+        tools.read_page(serve(answer(html, kind="text/html")).url)
+
+
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 @pytest.mark.parametrize("name", ["127.0.0.1", "127.0.0.2"])
 def test_https_needs_a_trusted_certificate_for_that_host(tools, serve, public, monkeypatch, name):
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout k -out c -subj /CN=t"
-    subprocess.run([*make.split(), "-addext", f"subjectAltName=IP:{name}"], check=True, capture_output=True)
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout k -out c"
+    subprocess.run(
+        [*make.split(), "-subj", "/CN=test", "-addext", f"subjectAltName=IP:{name}"],
+        check=True,
+        capture_output=True,
+    )
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("c", "k")
     server = serve(answer("secure"), context=context)
@@ -190,9 +200,9 @@ def test_https_needs_a_trusted_certificate_for_that_host(tools, serve, public, m
 
 
 def test_search_gives_a_few_short_results(tools, engine):
+    text = "x" * 385 + KEY + "y" * 5000
     hits = "".join(
-        f'<div class="body"><h2>Title {n}</h2><a href="{engine.url}/{n}">{"x" * 385}{KEY}{"y" * 5000}</a></div>'
-        for n in range(20)
+        f'<div class="body"><h2>Title {n}</h2><a href="{engine.url}/{n}">{text}</a></div>' for n in range(20)
     )
     engine.answers["/"] = answer(f"<html><body>{hits}</body></html>", kind="text/html")
     found = tools.web_search("group rewards")

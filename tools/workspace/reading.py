@@ -67,8 +67,8 @@ class Reader:
                     walk.notes.add("There are more. Narrow path, glob or pattern.")
                     break
                 found.append(item)
-        except TimeoutError:
-            walk.notes.add(f"Stopped after {SEARCH_SECONDS:g} s. Narrow path, or simplify the pattern.")
+        except (TimeoutError, MemoryError):
+            walk.notes.add("Stopped early: it takes too long. Narrow path, or simplify the pattern.")
         notes = {"note": " ".join(sorted(walk.notes))} if walk.notes else {}
         return {"matches" if compiled else "files": found, **notes}
 

@@ -53,6 +53,10 @@ class Shell:
         return result
 
 
+def variables_without_secrets() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not is_secret(name)}
+
+
 class _Output:
     """Both ends of what a pipe gives."""
 
@@ -103,7 +107,7 @@ def _run(command: str, seconds: float) -> tuple[int | None, _Output]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        env={name: value for name, value in os.environ.items() if not is_secret(name)},
+        env=variables_without_secrets(),
         start_new_session=True,  # also keeps it from the user's terminal
     ) as child:
         assert child.stdout

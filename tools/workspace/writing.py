@@ -15,6 +15,7 @@ from .contents import MAX_FILE_BYTES, PRIVATE_KEY, text_bytes
 from .own_source import is_own_source
 from .paths import readable
 
+CONTEXT = 3
 HIDDEN = "[key hidden]"
 BYTE_ORDER_MARK = "\ufeff"
 
@@ -127,9 +128,24 @@ def _diff(before: str, after: str) -> str:
     if before and all(text.count("\n") == text.count("\r\n") for text in (before, after)):
         before, after = _flat(before), _flat(after)
     old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, after))
-    lines = list(difflib.unified_diff(old, new))[2:]
+    # difflib takes quadratic time on repetitive text, so it gets only what differs.
+    same_start = _common_lines(old, new)
+    skipped = max(0, same_start - CONTEXT)
+    dropped = max(0, _common_lines(old[same_start:][::-1], new[same_start:][::-1]) - CONTEXT)
+    old, new = (text[skipped : len(text) - dropped] for text in (old, new))
+    lines = [
+        re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + skipped), line)
+        if line[0] == "@"
+        else line
+        for line in list(difflib.unified_diff(old, new, n=CONTEXT))[2:]
+    ]
     diff = "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at the end\n" for line in lines)
     return diff.removesuffix("\n")
+
+
+def _common_lines(old: list[str], new: list[str]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((index for index, (one, other) in pairs if one != other), min(len(old), len(new)))
 
 
 def _replace(target: Path, content: bytes) -> None:
