@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Any, Protocol
 
 from ..agent.errors import Failure
@@ -205,11 +205,14 @@ def _guard(main_thread: int) -> None:
             seen = position
 
 
-def _on_signal(number: int, frame: object) -> None:
+def _on_signal(number: int, frame: FrameType | None) -> None:
     """A handler runs in the context of the task that it interrupts, which tells whose time this is."""
     watch, block = _watches[threading.get_ident()], _current.get()
     if number == signal.SIGVTALRM and watch.blocks:
         _set_alarm(_COMPUTING_TICK)
+    # Both signals may be pending at once. The second would escape from the block that the first is ending.
+    if frame and frame.f_globals is globals():
+        return
     if block and block in watch.blocks:
         block.check_holding()
     else:

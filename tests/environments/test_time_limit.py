@@ -9,7 +9,7 @@ import pytest
 from rl_cli.environments.episode import Turn
 from rl_cli.environments.rollout import rollout
 
-IMPORTS = "import asyncio, re, threading, time\n"
+IMPORTS = "import asyncio, hashlib, re, threading, time\n"
 
 
 class Echo:
@@ -64,6 +64,8 @@ def with_reward(load, body, kind="def", settings="time_limit=0.2", before=""):
         ("async def", "await asyncio.Event().wait()"),
         ("async def", "while True: await asyncio.sleep(0)"),
         ("async def", "time.sleep(999)"),
+        # Native code that lets other threads run leaves both signals pending.
+        ("async def", "while True: hashlib.pbkdf2_hmac('sha256', b'a', b'b', 1_500_000)"),
         ("async def", "await asyncio.gather(spin())"),
         ("async def", "try: await asyncio.sleep(999)\n    finally: await asyncio.sleep(999)"),
     ],
@@ -96,9 +98,10 @@ def test_cheap_rewards_stay_on_the_main_thread_and_blocking_ones_run_side_by_sid
 if episode.reply == 'slow': time.sleep(0.05)
 if episode.reply == 'meet': barrier.wait()
 return threading.current_thread() is threading.main_thread()"""
-    environment = with_reward(load, body, settings="", before="barrier = threading.Barrier(8)")
-    prompts = ["cheap"] * 3 + ["slow"] * 2 + ["meet"] * 8
-    assert [episode.reward for episode in play_all(environment, prompts)] == [1] * 5 + [0] * 8
+    # Each on a fresh reward, because a cheap call that a busy machine holds up counts as one wait.
+    for prompts, expected in ((["cheap"] * 3, [1] * 3), (["slow"] * 2 + ["meet"] * 8, [1] * 2 + [0] * 8)):
+        environment = with_reward(load, body, settings="", before="barrier = threading.Barrier(8)")
+        assert [episode.reward for episode in play_all(environment, prompts)] == expected
     environment = with_reward(load, body, settings="threads=False")
     assert [episode.reward for episode in play_all(environment, ["slow"] * 3)] == [1] * 3
 
