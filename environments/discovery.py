@@ -44,6 +44,10 @@ def find_environment(name_or_path: str | Path) -> Path | str:
         return path.absolute()
     if text and os.path.isdir(folder := path.parent if path.name == PROJECT_CONFIG else path):  # noqa: PTH112
         return folder.resolve()
+    if "://" in text:
+        from .keys import refuse_known_keys
+
+        refuse_known_keys(text, "Reach the server through a local proxy that adds the key.")
     if remote := remote_address(text):
         return remote
     if (helper := _user_folder() / f"{text}.py").is_file():

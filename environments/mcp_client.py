@@ -2,39 +2,54 @@
 
 import asyncio
 import json
-import os
 import re
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
+from ..agent.endpoint import read_variables
 from ..agent.errors import Failure, UsageError
 from .background import in_background
 from .extras import require_extra
 from .importer import describe_error
+from .keys import refuse_known_keys, without_known_keys
 from .remote_tools import Tool, remote_tool
 
 CONNECT_SECONDS = 30
 CALL_SECONDS = 50  # within an episode's own time limit, whose message would not name the server
 KEY_MARK = "{MCP_API_KEY}"
+_USE_THE_MARK = f"Write {KEY_MARK} in its place, and set MCP_API_KEY in the environment or in ./.env."
 _SECRET = re.compile(r"://([^/@]+)@|[?&][^=&]*(?:key|token|secret|password)[^=&]*=([^&]+)", re.IGNORECASE)
 _BAD_ARGUMENTS = -32602  # JSON-RPC's code
 
 
 def check_mcp_servers(urls: Iterable[str]) -> list[str]:
-    """The addresses in full. No server is asked."""
-    full = [url if "://" in url else f"http://{url}" if "/" in url else f"http://{url}/mcp" for url in urls]
+    """For addresses that a run will save: each in full. No server is asked."""
+    full = [*map(_checked, urls)]
     for url in full:
-        require_extra("mcp", "mcp")
-        if not url.startswith(("http://", "https://")):
-            raise UsageError("An MCP server's address must look like http://localhost:8000/mcp.")
-        if any(KEY_MARK not in match[0] for match in _SECRET.finditer(url)):
-            raise UsageError(
-                "An MCP server's address is saved with the run, so it cannot hold a key. "
-                f"Write {KEY_MARK} in its place, and set the environment variable MCP_API_KEY."
-            )
+        refuse_known_keys(url, _USE_THE_MARK)
     return full
+
+
+def _checked(url: str) -> str:
+    require_extra("mcp", "mcp")
+    url = url if "://" in url else f"http://{url}" if "/" in url else f"http://{url}/mcp"
+    if not url.startswith(("http://", "https://")):
+        raise UsageError("An MCP server's address must look like http://localhost:8000/mcp.")
+    if any(KEY_MARK not in match[0] for match in _SECRET.finditer(url)):
+        raise UsageError(
+            f"An MCP server's address is saved with the run, so it cannot hold a key. {_USE_THE_MARK}"
+        )
+    return url
+
+
+def _with_key(url: str) -> str:
+    if KEY_MARK not in url:
+        return url
+    if not (key := read_variables().get("MCP_API_KEY")):
+        raise UsageError(f"The address holds {KEY_MARK}. Set MCP_API_KEY in the environment or in ./.env.")
+    return url.replace(KEY_MARK, key)
 
 
 @asynccontextmanager
@@ -42,7 +57,7 @@ async def mcp_tools(*urls: str, shorten: Callable[[str], str] = str) -> AsyncIte
     """Connects to each server for as long as the block lasts. A server's failure is a Failure."""
     async with AsyncExitStack() as stack:
         tools = []
-        for url in check_mcp_servers(urls):
+        for url in map(_checked, urls):
             session = _Session(url, shorten)
             stack.push_async_callback(session.close)
             tools += await in_background(session.open())
@@ -51,7 +66,9 @@ async def mcp_tools(*urls: str, shorten: Callable[[str], str] = str) -> AsyncIte
 
 class _Session:
     def __init__(self, url: str, shorten: Callable[[str], str]) -> None:
-        self._url = url.replace(KEY_MARK, os.environ.get("MCP_API_KEY", ""))
+        self._url = _with_key(url)
+        parts = urlsplit(url)
+        self._shown = f"{parts.netloc.rpartition('@')[2]}{parts.path}"
         self._shorten = shorten
         self._closing = asyncio.Event()
         self._holder: asyncio.Task[None] | None = None
@@ -105,10 +122,10 @@ class _Session:
         if work in done and not work.exception():
             return work.result()
         error = next(filter(None, (one.exception() for one in done)), None)
-        parts = urlsplit(self._url)
-        # Keys are often given in the query.
-        shown = f"{parts.netloc.rpartition('@')[2]}{parts.path}"
-        cause = describe_error(error).replace(self._url, shown) if error else f"no answer in {seconds} s"
+        cause = (
+            describe_error(error).replace(self._url, self._shown) if error else f"no answer in {seconds} s"
+        )
+        shown, cause = without_known_keys(self._shown), without_known_keys(cause)
         raise Failure(f"The MCP server at {shown} failed ({cause:.200}). Check that it is running there.")
 
     async def _close(self) -> None:

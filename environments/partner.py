@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ..agent.endpoint import PLACEHOLDER_KEY, Endpoint, find_endpoint, read_variables
 from ..agent.errors import Failure, UsageError
 from .episode import Message, PartnerFailure, Turn
+from .keys import refuse_known_keys
 
 if TYPE_CHECKING:
     from ..agent.client import Client
@@ -31,6 +32,7 @@ def partner_endpoint(url: str | None, model: str | None) -> dict[str, str] | Non
         return None
     if not url or not model:
         raise UsageError("Give both --partner-url and --partner-model, or neither for the frozen base model.")
+    refuse_known_keys(url, f"Leave it out, and set {KEY_VARIABLE}.")
     return {"url": _endpoint(url, model).base_url, "model": model}
 
 

@@ -4,7 +4,8 @@ import sys
 import pytest
 from sources.support import EXAMPLES, Scripted, all_tasks, opened, played, serving, tool_results, write
 
-from rl_cli.environments import Episode, UsageError, extras
+from rl_cli.environments import Episode, Failure, UsageError, extras
+from rl_cli.environments.mcp_client import mcp_tools
 from rl_cli.environments.remote_tools import remote_tool
 from rl_cli.environments.rollout import rollout
 from rl_cli.environments.toolbox import Toolbox
@@ -88,4 +89,30 @@ def test_a_missing_extra_gives_the_command_that_adds_it(monkeypatch):
 def test_an_address_that_holds_a_key_is_refused_before_a_run_could_save_it(url):
     with pytest.raises(UsageError, match="MCP_API_KEY") as refusal:
         opened(DATA, mcp_url=url)
+    assert "hush" not in str(refusal.value)
+
+
+def test_a_key_in_the_path_is_kept_out_of_errors(url):
+    async def connect(address):
+        async with mcp_tools(address):
+            pass
+
+    with pytest.raises(UsageError, match="Set MCP_API_KEY"):
+        asyncio.run(connect(f"{url}/{{MCP_API_KEY}}"))
+    write(".env", "MCP_API_KEY=hush\nOTHER_TOKEN=hush-hush")
+    for address in (f"{url}/{{MCP_API_KEY}}", f"{url}/hush-hush"):
+        with pytest.raises(Failure, match="MCP server at") as failure:
+            asyncio.run(connect(address))
+        assert "hush" not in str(failure.value)
+    write(".env", "MCP_API_KEY=mcp")
+    assert played(opened(DATA, mcp_url=url.replace("mcp", "{MCP_API_KEY}")), TASK, COUNT, "3").reward == 1
+
+
+@pytest.mark.parametrize("option", [None, "mcp_url", "partner_url"])
+@pytest.mark.parametrize("written", ["hush+hush", "hush%2Bhush"])
+def test_an_address_with_a_known_key_in_its_path_is_refused(url, monkeypatch, option, written):
+    monkeypatch.setenv("SHOP_TOKEN", "hush+hush")
+    address = f"{url}/{written}"
+    with pytest.raises(UsageError, match="holds the value of SHOP_TOKEN") as refusal:
+        opened(DATA, **{option: address}, partner_model="any") if option else opened(address)
     assert "hush" not in str(refusal.value)

@@ -38,9 +38,9 @@ def build(source: Source, mcp_url: tuple[str, ...] = ()) -> Environment:
 
 def _reinforcement(source: Source, settings: Settings, rows: Path, mcp_url: tuple[str, ...]) -> Environment:
     own = settings.own.mcp_url or []
-    project = Project(
-        source, settings, check_mcp_servers(mcp_url or ([own] if isinstance(own, str) else own))
-    )
+    # Checked also where the flag overrides it, because the run keeps a copy of the config.
+    in_config = check_mcp_servers([own] if isinstance(own, str) else own)
+    project = Project(source, settings, check_mcp_servers(mcp_url) or in_config)
     table = Table({"train": [rows], "test": []}, Reading())
     notes = project.code.notes()
     if "docker" in table.columns:
