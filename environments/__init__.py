@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from .maths.arithmetic import work_out
     from .maths.extract import final_answer, has_box
     from .maths.verifier import check_math_answers, last_number_is, verify_math
+    from .naming import singles_out
     from .partner import partner_endpoint
     from .rewards import reward
-    from .rows import read_rows
+    from .rows import column_text, held_out, read_rows
 
 __all__ = [
     "Chat",
@@ -22,14 +23,17 @@ __all__ = [
     "Failure",
     "UsageError",
     "check_math_answers",
+    "column_text",
     "final_answer",
     "has_box",
+    "held_out",
     "judge",
     "last_number_is",
     "partner_endpoint",
     "read_hub_rows",
     "read_rows",
     "reward",
+    "singles_out",
     "verify_math",
     "work_out",
 ]
@@ -39,14 +43,17 @@ _HOMES = {
     "Chat": "episode",
     "Episode": "episode",
     "check_math_answers": "maths.verifier",
+    "column_text": "rows",
     "final_answer": "maths.extract",
     "has_box": "maths.extract",
+    "held_out": "rows",
     "judge": "judging",
     "last_number_is": "maths.verifier",
     "partner_endpoint": "partner",
     "read_hub_rows": "hub",
     "read_rows": "rows",
     "reward": "rewards",
+    "singles_out": "naming",
     "verify_math": "maths.verifier",
     "work_out": "maths.arithmetic",
 }

@@ -1,12 +1,13 @@
 """Reads the rows of a data file, in the format that its name says."""
 
+import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 
 from ..agent.errors import UsageError
-from .formats.reading import Reading, Row, Rows
+from .formats.reading import Reading, Row, Rows, as_text, cell
 
 # Imported on first use, because two of them are slow to load.
 _READERS = {
@@ -27,9 +28,36 @@ def data_format(name: str | Path) -> str | None:
     return suffix if suffix in _READERS else None
 
 
-def read_rows(path: str | Path) -> Iterator[Row]:
-    """Yield a dict for each row of a UTF-8 file. One with no known suffix is read as JSON Lines."""
-    return (row for _, row in placed_rows(Path(path).expanduser(), Reading()))
+def read_rows(path: str | Path, split: str | None = None) -> Iterator[Row]:
+    """Yield a dict for each row of a UTF-8 file. One with no known suffix is read as JSON Lines.
+
+    With `split`, only its rows: a fifth of them, chosen by their content, are "test", and the rest "train".
+    """
+    if split is None:
+        return (row for _, row in placed_rows(Path(path).expanduser(), Reading()))
+    if split not in ("train", "test"):
+        raise UsageError(f'read_rows takes the split "train" or "test", not {split!r}.')
+    content = json.JSONEncoder(sort_keys=True).encode
+    is_test = held_out(map(content, read_rows(path)))
+    return (row for row in read_rows(path) if is_test(content(row)) == (split == "test"))
+
+
+def held_out(texts: Iterable[str]) -> Callable[[str], bool]:
+    """Tells whether a text is in the fifth of `texts` that hashes lowest. Their order does not matter."""
+    hashes = sorted(zlib.crc32(text.encode()) for text in texts)
+    highest = hashes[max(1, len(hashes) // 5) - 1] if hashes else -1
+    return lambda text: zlib.crc32(text.encode()) <= highest
+
+
+def column_text(row: Row, *names: str) -> str:
+    """The text of the first of these columns that is filled in, whatever the letter case of its name."""
+    for name in names:
+        if (value := cell(row, name)) is not None:
+            return as_text(value)
+    raise UsageError(
+        f"A row has nothing in {' or '.join(map(repr, names))}: {row!r:.300}. "
+        "Name one of its columns, or fill it in."
+    )
 
 
 def placed_rows(path: Path, reading: Reading) -> Rows:

@@ -1,4 +1,4 @@
-"""The source that `rl-cli new` writes."""
+"""The sources that a new environment starts from."""
 
 TEMPLATE = '''\
 """Add two numbers. (Replace this line: it is the description in the list of environments.)"""
@@ -33,3 +33,56 @@ def length(episode: Episode) -> int:
     """Weight 0 makes a metric: it is logged, and teaches nothing."""
     return episode.num_tokens
 '''
+
+_FOR_DATA = '''\
+"""Answer the questions of a data file. (Replace this line: it is the environment's description.)"""
+
+from rl_cli.environments import (
+    Episode,
+    column_text,
+    final_answer,
+    last_number_is,
+    read_rows,
+    reward,
+    singles_out,
+)
+
+# Suggested settings. Flags override them.
+DEFAULTS = {"data": FILE, "max_tokens": 64}
+
+# Put the file's own column names first. Letter case does not matter.
+PROMPT = ("prompt", "question", "problem", "instruction", "input", "text")
+ANSWER = ("answer", "target", "label", "expected", "output", "solution")
+
+
+def tasks(split: str, data: str):
+    """read_rows holds out a fifth of the rows as "test", by their content. Keep `split` in the call."""
+    for row in read_rows(data, split):
+        answer = column_text(row, *ANSWER)
+        # The model sees only the prompt. A warm start imitates the solution.
+        yield {"prompt": column_text(row, *PROMPT), "answer": answer, "solution": answer}
+
+
+@reward
+def correct(episode: Episode) -> bool:
+    """The reply is the answer, or states it. The mean of the reward with this name is the accuracy."""
+    # For numbers and formulas in any spelling, import and return verify_math(reply, answer) instead.
+    said = final_answer(episode.reply) or episode.reply
+    return plain(episode.task["answer"]) in (plain(said), plain(episode.reply))
+
+
+@reward(weight=0)
+def any_format(episode: Episode) -> bool:
+    """Right in any wording. It is only logged, to tell a gain in skill from a gain in format."""
+    reply, answer = episode.reply, str(episode.task["answer"])
+    return correct(episode) or last_number_is(reply, answer) or singles_out(reply, answer)
+
+
+def plain(text: object) -> str:
+    return " ".join(str(text).casefold().split()).rstrip(".")
+'''
+
+
+def data_template(file: str) -> str:
+    """An environment around one data file."""
+    return _FOR_DATA.replace("FILE", repr(file), 1)

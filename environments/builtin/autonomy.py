@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from rl_cli.environments import Episode, UsageError, reward
+from rl_cli.environments import Episode, UsageError, reward, singles_out
 
 # An easy level and a warm start, without which the smallest models settle on one word.
 DEFAULTS = {
@@ -67,7 +67,6 @@ REQUESTS = {
     ],
 }
 FIRST_WORD = re.compile(r"[\W_]*(?:(?:the |my )?(?:answer|decision)(?: is)?[\W_]*)?([a-z]+)", re.IGNORECASE)
-NAMED = re.compile(rf"(not |n't |never )?\b({'|'.join(DECISIONS)})\b", re.IGNORECASE)
 
 
 def tasks(split: str, facts: int = 3) -> Iterator[dict[str, Any]]:
@@ -118,5 +117,4 @@ def decided(episode: Episode) -> bool:
 @reward(weight=0)
 def any_format(episode: Episode) -> bool:
     """Tells a gain in skill from a gain in format: the reply names this decision anywhere, and no other."""
-    named = {word.upper() for denial, word in NAMED.findall(episode.reply) if not denial}
-    return correct(episode) or named == {episode.task["answer"]}
+    return correct(episode) or singles_out(episode.reply, episode.task["answer"], among=DECISIONS)

@@ -1,6 +1,5 @@
 """Solve competition maths problems with LaTeX answers (MATH), from the Hub or from --data."""
 
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from rl_cli.environments import (
     check_math_answers,
     final_answer,
     has_box,
+    held_out,
     last_number_is,
     read_hub_rows,
     read_rows,
@@ -45,9 +45,8 @@ def tasks(split: str, data: str | None = None) -> list[dict[str, Any]]:
     check_math_answers(task["answer"] for task in found)
     if path.is_dir():
         return found
-    found.sort(key=lambda task: zlib.crc32(task["prompt"].encode()))
-    held_out = max(1, len(found) // 5)
-    return found[:held_out] if split == "test" else found[held_out:]
+    is_test = held_out(task["prompt"] for task in found)
+    return [task for task in found if is_test(task["prompt"]) == (split == "test")]
 
 
 def to_task(row: dict[str, Any]) -> dict[str, Any] | None:

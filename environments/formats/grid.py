@@ -9,7 +9,7 @@ from ...agent.errors import UsageError
 from .reading import Rows, column_key
 
 HEADER_WITHIN = 30  # rows
-_TOTAL = re.compile(r"\t*(?:grand |sub)?(?:totals?|sum):?(?:\t[^\t\w]*[\d.,% ]*)+", re.IGNORECASE)
+_TOTAL = re.compile(r"\t*(?:grand |sub)?(?:totals?|sum):?(?:\t[^\t\w]*+[\d.,% ]*+)+", re.IGNORECASE)
 
 Cells = list[str]
 Grid = Iterator[tuple[str, Cells]]  # each with its place

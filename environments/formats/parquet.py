@@ -17,9 +17,20 @@ def read_parquet(path: Path, reading: Reading) -> Rows:
             number = 0
             for batch in batches:
                 # Through JSON, which makes text of dates and decimals, and None of NaN.
-                rows = json.loads(json.dumps(batch.to_pylist(), default=str), parse_constant=lambda _: None)
+                rows = json.loads(
+                    json.dumps(_widened(batch).to_pylist(), default=str), parse_constant=lambda _: None
+                )
                 for row in rows:
                     number += 1
                     yield f"row {number}", row
     except pyarrow.ArrowException as error:
         raise UsageError(f"{path} is not a readable Parquet file ({error}). Export it again.") from None
+
+
+def _widened(batch: pyarrow.RecordBatch) -> pyarrow.RecordBatch:
+    """Through text, or a 32-bit 0.1 would become 0.10000000149011612, an answer that no reply gives."""
+    columns = [
+        column.cast("string").cast("float64") if column.type == pyarrow.float32() else column
+        for column in batch.columns
+    ]
+    return pyarrow.record_batch(columns, names=batch.schema.names)

@@ -1,6 +1,7 @@
-"""What the readers share: their settings, column names, and lines of text."""
+"""What the readers share: their settings, column names, cells, and lines of text."""
 
 import gzip
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,6 +33,24 @@ class Reading:
 def column_key(name: str) -> str:
     """The same for `Ground Truth`, `ground_truth` and `groundTruth`."""
     return re.sub(r"[\s_\-\ufeff\u200b]|[:*]+\s*$", "", name).casefold()
+
+
+def cell(row: Row, column: str | None) -> Any:
+    """None where it is missing or blank. A dot in `column` reaches into an object."""
+    if column is None:
+        return None
+    value = row.get(column)
+    if value is None:
+        key = column_key(column)
+        value = next((value for name, value in row.items() if column_key(name) == key), None)
+    if value is None and "." in column:
+        outer, _, inner = column.partition(".")
+        value = cell(within, inner) if isinstance(within := cell(row, outer), dict) else None
+    return (value.strip() or None) if isinstance(value, str) else value
+
+
+def as_text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict | bool) else str(value)
 
 
 def open_text(path: Path, encoding: str) -> IO[str]:

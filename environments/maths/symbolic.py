@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from ...agent.errors import Failure
@@ -18,7 +18,7 @@ _PATIENCE_SECONDS = 60
 
 
 class _Worker:
-    """Started on first use, and again after an answer has killed it."""
+    """Started on request or on first use, and again after an answer has killed it."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
@@ -43,7 +43,12 @@ class _Worker:
             "Check that math-verify is installed and that memory is free."
         )
 
-    def _ask(self, question: str) -> bytes:
+    def start(self) -> None:
+        """Does not wait for its imports."""
+        with self._lock:
+            self._running()
+
+    def _running(self) -> subprocess.Popen[bytes]:
         if self._process is None or self._process.poll() is not None:
             self._stop()
             self._process = subprocess.Popen(
@@ -54,12 +59,16 @@ class _Worker:
                 bufsize=0,
                 start_new_session=True,  # Ctrl-C is for the parent. The worker ends when its stdin closes.
             )
-        assert self._process.stdin and self._process.stdout
+        return self._process
+
+    def _ask(self, question: str) -> bytes:
+        process = self._running()
+        assert process.stdin and process.stdout
         with suppress(BrokenPipeError):
-            self._process.stdin.write(f"{question}\n".encode())
-        if not select.select([self._process.stdout], [], [], _PATIENCE_SECONDS)[0]:
+            process.stdin.write(f"{question}\n".encode())
+        if not select.select([process.stdout], [], [], _PATIENCE_SECONDS)[0]:
             return f"no answer in {_PATIENCE_SECONDS} s".encode()
-        return self._process.stdout.readline()
+        return process.stdout.readline()
 
     def _stop(self) -> int | None:
         process, self._process = self._process, None
@@ -71,6 +80,11 @@ class _Worker:
 
 
 _worker = _Worker()
+
+
+@cache
+def start_worker() -> None:
+    _worker.start()
 
 
 @lru_cache(maxsize=65536)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from ...agent.errors import UsageError
 from .extract import final_answer, last_number
 from .plain import MAX_LENGTH, Number, clean, qualifiers, read_number, to_latex
-from .symbolic import symbolically_equal
+from .symbolic import start_worker, symbolically_equal
 
 _WORDS = re.compile(r"[^\W\d_]+(?:[ '-][^\W\d_]+)*")
 _PROSE = re.compile(r"(?<![\\A-Za-z])(?!sqrt)[A-Za-z]{3,}|\bor\b|\?")
@@ -29,9 +29,16 @@ def last_number_is(reply: str, answer: str | int | float) -> bool:
     return given is not None and gold is not None and _same_number(given, gold)
 
 
+def prepare_for(answer: str | int | float) -> None:
+    """Start math-verify if this gold answer needs it, so that it loads while the model does."""
+    if read_number(str(answer)) is None:
+        start_worker()
+
+
 def check_math_answers(answers: Iterable[str | int | float]) -> None:
     """Raise unless each gold answer, boxed, scores 1 against itself. No reply could earn one that fails."""
     for number, answer in enumerate(answers, 1):
+        prepare_for(answer)
         try:
             if verify_math(f"\\boxed{{{answer}}}", answer):
                 continue

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from .limits import Limits
@@ -10,8 +11,9 @@ from .process import Outcome
 from .walls import check_sandbox, start
 
 _DEFAULT_LIMITS = Limits()
-# More programs than cores would only use up each other's time.
-_threads = ThreadPoolExecutor(os.cpu_count(), "sandbox")
+# More programs than the cores that we may use would only use up each other's time.
+_CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+_threads = ThreadPoolExecutor(_CORES, "sandbox")
 
 
 async def run_python(source: str, stdin: str = "", limits: Limits = _DEFAULT_LIMITS) -> Outcome:

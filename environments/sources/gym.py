@@ -59,8 +59,8 @@ def build(
         answer = tagged[-1].strip() if tagged else final_answer(episode.reply) or episode.reply
         return float(await gym.call("score", name, config, episode.task["index"], answer))
 
-    async def correct(episode: Episode) -> bool:
-        return await score(episode) == 1
+    def correct(episode: Episode) -> bool:
+        return episode.rewards["score"] == 1
 
     return Environment(
         name=source.name,

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from rl_cli.environments import last_number_is
+from rl_cli.environments import last_number_is, singles_out
 from rl_cli.environments.discovery import BUILTIN_FOLDER
 from rl_cli.environments.environment import load_environment
 from rl_cli.environments.rollout import score_response
@@ -40,6 +40,35 @@ PUZZLE = {"numbers": [4, 9, 13], "target": 49}
 )
 def test_only_the_last_number_counts(reply, answer, expected):
     assert last_number_is(reply, answer) is expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer", "among", "expected"),
+    [
+        ("The capital of France is **Paris**. It is known for art, food, and fashion.", "Paris", [], True),
+        ("Let me see. It is on the Seine.\nparis is my guess", "Paris", [], True),
+        ("It is Washington, D.C.", "Washington, D.C.", [], True),
+        ("首都は東京。", "東京", [], True),
+        ("It is not Paris.", "Paris", [], False),
+        ("Lyon or Paris", "Paris", [], False),
+        ("Lyon, Nice, Paris", "Paris", [], False),
+        ("Lyon\nParis\nNice", "Paris", [], False),
+        ("Lyon Paris Nice", "Paris", [], False),
+        ("Parisian", "Paris", [], False),
+        ("It is C++", "C", [], False),
+        ("It is 1.007", "007", [], False),
+        ("<think>Paris</think>Hm.", "Paris", [], False),
+        ("Anything.", "", [], False),
+        ("I find it positive overall, and not negative.", "positive", ["positive", "negative"], True),
+        ("Positive. Negative.", "positive", ["positive", "negative"], False),
+        ("It is very good", "good", ["good", "very good"], False),
+        ("It is very good", "very good", ["good", "very good"], True),
+        ("That is not spam", "not spam", ["spam", "not spam"], True),
+        ("That is not spam", "spam", ["spam", "not spam"], False),
+    ],
+)
+def test_words_count_where_they_are_the_one_answer_given(reply, answer, among, expected):
+    assert singles_out(reply, answer, among) is expected
 
 
 @pytest.mark.parametrize(

@@ -230,6 +230,17 @@ input()
             time.sleep(0.05)
 
 
+def test_the_worker_starts_when_answers_that_need_it_are_loaded():
+    script = r"""
+import psutil
+from rl_cli.environments import check_math_answers
+for answers in ([18, "1/2"], [r"2\sqrt{2}", "x + 1"]):
+    check_math_answers(answers)
+    print(len(psutil.Process().children()))
+"""
+    assert subprocess.check_output([sys.executable, "-P", "-c", script], text=True).split() == ["0", "1"]
+
+
 def test_a_broken_verifier_is_an_error_and_not_a_wrong_answer(tmp_path, monkeypatch):
     (tmp_path / "math_verify.py").write_text("raise ImportError('half installed')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))

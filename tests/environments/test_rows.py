@@ -1,6 +1,14 @@
+import asyncio
+import json
+import zlib
+
 import pytest
 
-from rl_cli.environments import UsageError, read_rows
+from rl_cli.environments import UsageError, column_text, held_out, read_rows
+from rl_cli.environments.environment import load_environment
+from rl_cli.environments.rollout import score_response
+from rl_cli.environments.splits import load_splits
+from rl_cli.environments.template import data_template
 
 
 def test_values_stay_as_written(tmp_path):
@@ -35,3 +43,50 @@ def test_an_error_names_file_and_line(tmp_path, line, message):
 def test_a_missing_file_is_a_usage_error(tmp_path):
     with pytest.raises(UsageError, match=r"Cannot read .*absent\.jsonl"):
         list(read_rows(tmp_path / "absent.jsonl"))
+
+
+def test_a_split_depends_on_content_and_not_on_order(tmp_path):
+    rows = [{"q": f"Double {n}?", "a": 2 * n} for n in range(50)] * 2
+    given, turned = tmp_path / "given.jsonl", tmp_path / "turned.jsonl"
+    given.write_text("\n".join(map(json.dumps, rows)))
+    turned.write_text("\n".join(json.dumps(row, sort_keys=True) for row in reversed(rows)))
+    train, test = ({row["a"] for row in read_rows(given, split)} for split in ("train", "test"))
+    assert (len(train), len(test), len(train | test)) == (40, 10, 50)
+    assert {row["a"] for row in read_rows(turned, "test")} == test
+    with pytest.raises(UsageError, match="not 'validation'"):
+        read_rows(given, "validation")
+
+
+@pytest.mark.parametrize(("count", "expected"), [(0, 0), (2, 1), (9, 1), (104, 20)])
+def test_the_fifth_that_is_held_out_stays_that_of_earlier_runs(count, expected):
+    texts = [f"Halve {n}." for n in range(count)]
+    lowest = sorted(texts, key=lambda text: zlib.crc32(text.encode()))[:expected]
+    assert set(filter(held_out(texts), texts)) == set(lowest)
+
+
+def test_a_column_is_found_in_any_case_or_the_row_is_shown():
+    assert column_text({"Prompt": " ", "Ground Truth": 0}, "prompt", "ground_truth") == "0"
+    with pytest.raises(UsageError, match=r"nothing in 'prompt' or 'text'.*'Frage'"):
+        column_text({"Frage": "Wo?"}, "prompt", "text")
+
+
+@pytest.mark.parametrize("name", ["codes.csv", 'it\'s """ \\n {FILE}\n.csv'])
+def test_the_data_template_works_whatever_the_file_is_called(tmp_path, name):
+    data, source = tmp_path / name, tmp_path / "codes.py"
+    data.write_text("id,Question,Answer\n" + "".join(f"{n},Code of {n}?,{n:03}\n" for n in range(50)))
+    source.write_text(data_template(str(data)))
+    environment = load_environment(source)
+    assert environment.defaults["data"] == str(data)
+    splits = load_splits(environment, {"data": data})
+    assert (len(splits.train), len(splits.validation), len(splits.test)) == (36, 4, 10)
+    assert not any(splits.dropped.values())
+    task = splits.test[0]
+    code = task["answer"]
+    assert code == task["prompt"][8:-1].zfill(3)
+    for reply, expected in {
+        f"The answer is {code}.": (1, 1),
+        f"I make it {code}": (0, 1),
+        "999": (0, 0),
+    }.items():
+        episode = asyncio.run(score_response(environment, task, reply))
+        assert (episode.reward, episode.rewards["any_format"]) == expected

@@ -67,6 +67,44 @@ def test_the_verifier_suits_the_answers_and_is_stated(row, options, verifier, ri
     ]
 
 
+@pytest.mark.parametrize(
+    ("rows", "options", "loosely_right", "wrong"),
+    [
+        ([{"answer": "2 + 3 = 5\n#### 5"}], {}, ["So she has 5 left."], ["4, 5, 6"]),
+        ([{"answer": "Paris"}], {}, ["It must be Paris."], ["Rome, Oslo, Paris", "Rome"]),
+        ([{"answer": "NA"}], {"case_sensitive": "true"}, ["It is NA"], ["It is na"]),
+        ([{"answer": "yes"}] * 2 + [{"answer": "no"}] * 2, {}, ["Well, yes, it is."], ["Yes. No."]),
+        ([{"answer": "blue"}], {"pattern": "<a>(.*?)</a>"}, ["It is blue."], ["<a>red</a>"]),
+        (
+            [{"choices": CITIES, "answer": "Paris"}],
+            {},
+            ["I pick B, not C.", "A city like Paris fits."],
+            ["A B C", "B, or else Rome", "I pick A"],
+        ),
+        (
+            [{"target": {"ok": True}}],
+            {},
+            ['Sure: {"ok": true}!', "{'ok': True}"],
+            ['{"ok": false} {"ok": true}', "{'ok': 1}", "{" * 5000, ""],
+        ),
+    ],
+)
+def test_any_format_logs_a_right_answer_in_the_wrong_form(rows, options, loosely_right, wrong):
+    path = write("rows.jsonl", [{"question": f"Well, {n}?"} | row for n, row in enumerate(rows)])
+    environment, task = opened(path, **options), all_tasks(path, **options)[0]
+    for reply in loosely_right + wrong:
+        episode = scored(environment, task, reply)
+        assert (episode.reward, episode.rewards["any_format"]) == (0, reply in loosely_right), reply
+    right = task.get("solution", "<a>blue</a>")
+    assert scored(environment, task, right).rewards == {"correct": 1, "any_format": 1}
+
+
+def test_a_chat_is_shown_its_options_and_the_instruction():
+    path = write("rows.jsonl", [{"messages": say("Where?"), "choices": CITIES, "answer": "Oslo"}])
+    [task] = all_tasks(path, instruction="Be brief.")
+    assert task["prompt"] == say("Where?\n\nA. Rome\nB. Paris\nC. Oslo\n\nBe brief.")
+
+
 def test_the_example_tells_the_model_the_form_of_its_answer():
     task = splits_of(EXAMPLES / "sums.csv").test[0]
     question, instruction = task["prompt"].split("\n\n")

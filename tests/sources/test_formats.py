@@ -72,6 +72,12 @@ def test_a_file_as_people_save_it_gives_the_clean_files_tasks(name):
     assert all_tasks(write(name, content if isinstance(content, bytes) else content.encode())) == clean
 
 
+def test_a_32_bit_number_is_read_as_it_was_meant():
+    table = pyarrow.table({"answer": pyarrow.array([0.1, None, float("nan"), 1e-7], pyarrow.float32())})
+    pyarrow.parquet.write_table(table, "rows.parquet")
+    assert [row["answer"] for row in read_rows("rows.parquet")] == [0.1, None, None, 1e-7]
+
+
 def test_parquet_and_workbooks_give_them_too():
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), "rows.parquet")
     cells = [["My quiz"], [], [None, "Question", "Answer"], [None, "Agent?", (7, "000")]]

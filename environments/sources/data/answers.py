@@ -7,12 +7,12 @@ from statistics import median
 from typing import Any, Literal
 
 from ...episode import Message
-from ...formats.reading import Row, column_key
+from ...formats.reading import Row, as_text, cell, column_key
 from ...task_list import Task
 from .choices import read_choices, show_choices
 from .maths import looks_mathematical, marked_answer
-from .prompts import Prompt, Prompts, as_messages, as_structure, as_text
-from .table import Table, cell
+from .prompts import Prompt, Prompts, as_messages, as_structure
+from .table import Table
 from .verifiers import Verifier, words
 
 _ALTERNATIVES = ("answers.text", "answers", "golden_answers")

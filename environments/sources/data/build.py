@@ -14,7 +14,6 @@ from ...formats.delimited import find_layout
 from ...formats.reading import Reading, column_key
 from ...mcp_client import check_mcp_servers, mcp_tools
 from ...partner import partner_endpoint
-from ...rewards import Reward
 from ...rows import data_format
 from ..address import Source
 from .answers import ANSWER_COLUMNS, SOLUTION_COLUMNS, Columns, VerifierName, suitable_verifier
@@ -64,9 +63,9 @@ def build(
     name = "math" if name == "maths" else name
     makers: dict[str, Callable[[], Verifier]] = {
         "math": lambda: Maths(decimal_mark, _delimiter(table)),
-        "exact": lambda: Exact(case_sensitive),
+        "exact": lambda: Exact(case_sensitive, given),
         "choice": lambda: Choice(choice_answers or answer_form(table, answers, choices)),
-        "regex": lambda: Pattern(pattern, case_sensitive),
+        "regex": lambda: Pattern(pattern, case_sensitive, given),
         "json": SameJson,
         "overlap": Overlap,
         "judge": lambda: Judge(rubric, partner_endpoint(partner_url, partner_model)),
@@ -97,7 +96,7 @@ def build(
             to_task=lambda row: columns.task(row, chosen, instruction),
             skips_bad=skip_bad_rows,
         ),
-        rewards=[Reward(chosen.reward_name, chosen.score, 1.0, False)],
+        rewards=chosen.rewards(),
         play=partial(_with_tools, urls=urls) if urls else _last_turn if has_turns else None,
         play_skips_turns=not urls,
         holds_out_test=True,

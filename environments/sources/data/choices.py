@@ -8,16 +8,19 @@ from typing import Any, Literal
 
 from ....agent.errors import UsageError
 from ...episode import Episode
-from ...formats.reading import Row
+from ...formats.reading import Row, as_text, cell
 from ...maths.extract import final_answer
-from .prompts import as_structure, as_text
-from .table import Table, cell
-from .verifiers import Verifier, plain
+from ...naming import named
+from .prompts import as_structure
+from .table import Table
+from .verifiers import FormVerifier, plain
 
 CHOICE_COLUMNS = ("choices.text", "choices", "options", "endings")
 AnswerForm = Literal["letter", "text", "from0", "from1"]
 _FORMS: tuple[AnswerForm, ...] = ("letter", "text", "from0", "from1")
 _LETTER = re.compile(r"(?:(?:option|choice) )?[(\[]?([a-z])(?:[)\].:]+ ?(.*))?")
+# "A" and "I" before a word are mostly English, and no option.
+_LONE_LETTER = re.compile(r"(?<![\w'’-])(?<!not )(?![AI] (?!(?:is|or|and|because)\b)[a-z])([A-Z])(?![\w'’-])")
 _OWN_LABEL = re.compile(r"\(?([A-Za-z])[.):]\s+")
 
 
@@ -55,7 +58,7 @@ def show_choices(choices: list[str]) -> str:
     return "\n".join(f"{letter}. {text}" for letter, text in zip(ascii_uppercase, choices, strict=False))
 
 
-class Choice(Verifier):
+class Choice(FormVerifier):
     says = "the reply must give the right option alone, by its letter or its text"
     instruction = "Answer with the letter of the right option."
 
@@ -74,6 +77,13 @@ class Choice(Verifier):
         said, choices = final_answer(episode.reply) or episode.reply, episode.task.get("choices", [])
         letter = _letter_in_form(said, choices, "letter") or _letter_in_form(said, choices, "text")
         return letter == as_text(episode.task["answer"]).upper()
+
+    def holds_answer(self, episode: Episode) -> bool:
+        """It names the right option, by letter or text, and no other."""
+        choices = episode.task.get("choices", [])
+        letters = set(_LONE_LETTER.findall(episode.reply)) & set(ascii_uppercase[: len(choices) or 10])
+        letters |= {ascii_uppercase[choices.index(text)] for text in named(episode.reply, choices)}
+        return letters == {as_text(episode.task["answer"]).upper()}
 
 
 def answer_form(table: Table, answers: Iterable[Any], columns: list[str]) -> AnswerForm:

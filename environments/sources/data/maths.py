@@ -5,11 +5,11 @@ from typing import Any
 
 from ....agent.errors import UsageError
 from ...episode import Episode
+from ...formats.reading import as_text
 from ...maths.extract import final_answer, has_box
 from ...maths.plain import read_number
-from ...maths.verifier import verify_math
-from .prompts import as_text
-from .verifiers import Verifier
+from ...maths.verifier import last_number_is, prepare_for, verify_math
+from .verifiers import FormVerifier
 
 _PLAIN = re.compile(r"-?\d{1,100}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?: [\d:]+)?|\d\d?-[A-Z][a-z]{2}|\d\d?/\d\d?/\d{2,4}")
@@ -21,7 +21,7 @@ _AROUND_NUMBER = re.compile(r"([^\w(\[{\\]*)(\d[\d., \u00a0\u202f]*\d)(\D*)")
 _FORMULA = re.compile(r"(?:\\[A-Za-z]+|[A-Za-z](?![A-Za-z])|[-+*/^_=<>(){}\[\],.|!$\\\d\s])+")
 
 
-class Maths(Verifier):
+class Maths(FormVerifier):
     says = "the reply must box, state or consist of an equal number or expression"
     instruction = "Put the final answer in \\boxed{}."
 
@@ -42,6 +42,7 @@ class Maths(Verifier):
                 f"the answer {text} is a date, perhaps a fraction that a spreadsheet changed. "
                 "Type it again in a cell formatted as text, or use --verifier exact."
             )
+        prepare_for(text)
         try:
             if verify_math(self.solution(text), text):
                 return text
@@ -53,10 +54,12 @@ class Maths(Verifier):
         return f"\\boxed{{{gold}}}"
 
     def score(self, episode: Episode) -> bool:
-        reply, gold = episode.reply, as_text(episode.task["answer"])
-        gold = marked_answer(gold) or gold
+        reply, gold = episode.reply, _gold_of(episode)
         bare = None if has_box(reply) else _bare_answer(reply, gold)
         return verify_math(self.solution(bare) if bare else reply, gold)
+
+    def holds_answer(self, episode: Episode) -> bool:
+        return last_number_is(episode.reply, _gold_of(episode))
 
     def _with_decimal_point(self, text: str) -> str:
         parts = _AROUND_NUMBER.fullmatch(text)
@@ -77,6 +80,12 @@ class Maths(Verifier):
                 'Say which sign comes before decimals: --decimal-mark "," or --decimal-mark ".".'
             )
         return text
+
+
+def _gold_of(episode: Episode) -> str:
+    """`rl-cli score` passes an answer on as the user wrote it, perhaps with its working."""
+    answer = as_text(episode.task["answer"])
+    return marked_answer(answer) or answer
 
 
 def _bare_answer(reply: str, gold: str) -> str | None:

@@ -8,8 +8,8 @@ from typing import Any
 
 from ....agent.errors import UsageError
 from ...episode import Message, prompt_problem
-from ...formats.reading import Row
-from .table import Table, cell
+from ...formats.reading import Row, as_text, cell
+from .table import Table
 
 CHAT_COLUMNS = ("messages", "conversations", "conversation", "chat")
 PROMPT_COLUMNS = (
@@ -62,7 +62,10 @@ class Prompts:
         self.used = [*self.columns, *filter(None, [self._system_column])]
 
     def read(self, row: Row, suffix: str = "") -> tuple[Prompt, list[Message]]:
-        """A chat that ends with the assistant's message is cut before its first one. `suffix` ends a text."""
+        """A chat that ends with the assistant's message is cut before its first one.
+
+        `suffix` ends the last thing that the user says.
+        """
         system = self._system or cell(row, self._system_column)
         start = [{"role": "system", "content": as_text(system)}] if system else []
         if self._template:
@@ -71,6 +74,8 @@ class Prompts:
             raise ValueError(f"the prompt, {self._main!r}, is empty. Fill it in, or delete the row.")
         elif messages := as_messages(value):
             has_system = messages[0]["role"] == "system"
+            if suffix and (asked := [message for message in messages if message["role"] == "user"]):
+                asked[-1]["content"] += f"\n\n{suffix}"
             return split_chat(messages if has_system and not self._system else start + messages[has_system:])
         else:
             text = "\n\n".join(
@@ -83,10 +88,6 @@ class Prompts:
         if field[1] not in self.columns:
             return field[0]
         return "" if (value := cell(row, field[1])) is None else as_text(value)
-
-
-def as_text(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict | bool) else str(value)
 
 
 def as_structure(value: Any) -> Any:

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from ....agent.errors import UsageError
 from ...environment import BAD_ROW
-from ...formats.reading import Reading, Row, column_key
+from ...formats.reading import Reading, Row, cell, column_key
 from ...rows import placed_rows
 from ...task_list import Task
 
@@ -85,17 +84,3 @@ class Table:
             if number > MAX_ROWS:
                 raise UsageError(f"{found[0]} takes the rows past {MAX_ROWS:,}. Use fewer, as by --max-rows.")
             yield found
-
-
-def cell(row: Row, column: str | None) -> Any:
-    """None where it is missing or blank. A dot in `column` reaches into an object."""
-    if column is None:
-        return None
-    value = row.get(column)
-    if value is None:
-        key = column_key(column)
-        value = next((value for name, value in row.items() if column_key(name) == key), None)
-    if value is None and "." in column:
-        outer, _, inner = column.partition(".")
-        value = cell(within, inner) if isinstance(within := cell(row, outer), dict) else None
-    return (value.strip() or None) if isinstance(value, str) else value

@@ -12,11 +12,15 @@ import regex
 
 from ....agent.errors import UsageError
 from ...episode import Episode
+from ...formats.reading import as_text
 from ...judging import judge
 from ...maths.extract import final_answer
-from .prompts import as_structure, as_text
+from ...naming import singles_out
+from ...rewards import Reward
+from .prompts import as_structure
 
 MATCH_SECONDS = 2
+MAX_LABELS = 100
 _FENCE = re.compile(r"```[A-Za-z]*\n(.*?)```", re.DOTALL)
 
 
@@ -40,12 +44,33 @@ class Verifier(ABC):
     def score(self, episode: Episode) -> Any:
         """The reward of a finished episode."""
 
+    def rewards(self) -> list[Reward]:
+        return [Reward(self.reward_name, self.score, 1.0, False)]
 
-class Exact(Verifier):
+
+class FormVerifier(Verifier):
+    """Demands the answer in some form, and so also logs whether it was there in any."""
+
+    @abstractmethod
+    def holds_answer(self, episode: Episode) -> bool:
+        """Whether a reply that is not correct still gives the answer, and not as one of many guesses."""
+
+    def any_format(self, episode: Episode) -> bool:
+        return self.score(episode) or self.holds_answer(episode)
+
+    def rewards(self) -> list[Reward]:
+        return [*super().rewards(), Reward("any_format", self.any_format, 0.0, False)]
+
+
+class Exact(FormVerifier):
     says = "the reply, or the answer that it boxes or states, must be the same text"
 
-    def __init__(self, case_sensitive: bool) -> None:
+    def __init__(self, case_sensitive: bool, answers: list[Any]) -> None:
+        """`answers` are a sample. If a few keep coming back, they are all that a reply can choose from."""
         self._case_sensitive = case_sensitive
+        labels = {plain(as_text(answer)) for answer in answers}
+        are_labels = 1 < len(labels) <= min(MAX_LABELS, len(answers) / 2)
+        self._labels = labels if are_labels and not isinstance(answers[0], list) else set()
 
     def gold(self, answer: Any, choices: list[str]) -> Any:
         if answer == []:
@@ -58,6 +83,13 @@ class Exact(Verifier):
     def score(self, episode: Episode) -> bool:
         said = [episode.reply, final_answer(episode.reply) or ""]
         return any(self.same(text, gold) for gold in self.gold_list(episode) for text in said if text)
+
+    def holds_answer(self, episode: Episode) -> bool:
+        reply = episode.reply
+        return any(
+            singles_out(reply, plain(gold), self._labels) and (not self._case_sensitive or gold in reply)
+            for gold in self.gold_list(episode)
+        )
 
     def gold_list(self, episode: Episode) -> list[str]:
         gold = self.gold(episode.task["answer"], [])
@@ -77,8 +109,9 @@ def plain(text: str, keeps_case: bool = False) -> str:
 class Pattern(Exact):
     """With a pattern, it picks the answer out of the reply. Without one, each answer is a pattern."""
 
-    def __init__(self, pattern: str | None, case_sensitive: bool) -> None:
-        super().__init__(case_sensitive)
+    def __init__(self, pattern: str | None, case_sensitive: bool, answers: list[Any]) -> None:
+        super().__init__(case_sensitive, answers)
+        self._picks_answers = pattern is not None and bool(answers)
         self.needs_answer = pattern is None
         self.says = "the reply must contain a match of the row's answer, a regular expression"
         try:
@@ -105,6 +138,13 @@ class Pattern(Exact):
             return bool(matches)
         return self.same(matches[-1][min(self._pattern.groups, 1)] or "", as_text(answer))
 
+    def holds_answer(self, episode: Episode) -> bool:
+        return episode.task.get("answer") is not None and super().holds_answer(episode)
+
+    def rewards(self) -> list[Reward]:
+        """Where a match is all that is asked for, the form is the skill."""
+        return super().rewards() if self._picks_answers else Verifier.rewards(self)
+
     def _compile(self, pattern: str) -> Any:
         try:
             return regex.compile(pattern, regex.DOTALL | (0 if self._case_sensitive else regex.IGNORECASE))
@@ -112,7 +152,7 @@ class Pattern(Exact):
             raise ValueError(f"{pattern!r:.60} is not a regular expression ({error}). Correct it.") from None
 
 
-class SameJson(Verifier):
+class SameJson(FormVerifier):
     says = "the reply, or its one code block, must be the same JSON, with keys in any order"
 
     def gold(self, answer: Any, choices: list[str]) -> Any:
@@ -130,6 +170,15 @@ class SameJson(Verifier):
         gold, blocks = as_structure(episode.task["answer"]), _FENCE.findall(episode.reply)
         with suppress(ValueError, RecursionError):
             return _typed(json.loads(blocks[0] if len(blocks) == 1 else episode.reply)) == _typed(gold)
+        return False
+
+    def holds_answer(self, episode: Episode) -> bool:
+        """All from the first bracket to the last is the answer, as JSON or as Python writes it."""
+        gold, reply = as_structure(episode.task["answer"]), episode.reply
+        opening, closing = "[]" if isinstance(gold, list) else "{}"
+        said = as_structure(reply[reply.find(opening) : reply.rfind(closing) + 1])
+        with suppress(RecursionError):
+            return not isinstance(said, str) and _typed(said) == _typed(gold)
         return False
 
 

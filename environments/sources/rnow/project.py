@@ -7,7 +7,7 @@ from typing import Any
 
 from ....agent.errors import UsageError
 from ...episode import Episode, Message
-from ...formats.reading import Row
+from ...formats.reading import Row, as_text
 from ...mcp_client import mcp_tools
 from ...remote_tools import remote_tool
 from ...rewards import Reward
@@ -15,7 +15,7 @@ from ...sandbox import RaisedInSandbox
 from ...task_list import Task
 from ...thinking import without_thinking
 from ..address import PROJECT_CONFIG, Source
-from ..data.prompts import as_messages, as_text, split_chat
+from ..data.prompts import as_messages, split_chat
 from ..imported import ImportedCode
 from .settings import Settings
 
