@@ -40,12 +40,6 @@ def abridging(
     return abridged
 
 
-def abridged(**arguments: Any) -> Any:
-        return abridge(tool(**arguments))
-
-    return abridged
-
-
 def abridge(value: Any, quoted: bool = False) -> Any:
     """Rounds numbers, and keeps only the two ends of whatever is quoted from episodes."""
     if isinstance(value, float):

@@ -1,6 +1,7 @@
 """What a model may not do with the rl_* tools, though the user may with the commands."""
 
 import os
+import re
 from pathlib import Path
 
 from ..agent.errors import UsageError
@@ -43,14 +44,12 @@ def _check_model(workbench: Workbench, field: str, value: str | None) -> None:
 
 
 def _check_path(workbench: Workbench, text: str) -> None:
-    """A path must be open to the file tools, unless the user has named it."""
-    path = os.path.expanduser(text)  # noqa: PTH111
+    """A path must be open to the file tools, unless it lies outside the folder and the user has named it."""
+    path = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
     if not os.path.lexists(path):
         return
-    said = [*workbench.requests, *map(str, workbench.user_settings.values())]
-    named = (word.strip("\"'`,;:()?!").rstrip(".") for words in said for word in (words, *words.split()))
-    spellings = {text, str(Path(path).absolute())}
-    if not any(word in spellings for word in named) and not any(
-        " " in text and text in words for words in said
-    ):
+    said = "\n".join([*workbench.requests, *map(str, workbench.user_settings.values())])
+    spellings = "|".join(map(re.escape, (text, str(path))))
+    is_named = re.search(rf"(?<![\w/.~-])(?:{spellings})/?(?![\w/-]|\.\w)", said)
+    if path.is_relative_to(Path.cwd()) or not is_named:
         readable(text)

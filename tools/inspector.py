@@ -22,7 +22,7 @@ class Inspector:
         return launch.call("preview", file=str(Path(path).expanduser().absolute()))
 
     def rl_environment_template(self, path: str | None = None) -> Json:
-        """Return working source to adapt and save as environments/NAME.py. `path` is its data file, if any."""
+        """Return source to adapt and save as environments/NAME.py. `path` is its data file, if any."""
         from ..environments.template import data_template
 
         return {"source": data_template(path) if path else TEMPLATE}
@@ -40,6 +40,6 @@ class Inspector:
         return self._workbench.ask_worker("try_replies", number=task, replies=replies)
 
     def rl_evaluate(self) -> Json:
-        """Score the config's base_model, which may be a run id, on validation. A run measures its own baseline."""
+        """Score the config's base_model on validation. Runs do this themselves."""
         scores = self._workbench.ask_worker("evaluate", split="validation")
         return {key: value for key, value in scores.items() if key not in FOR_THE_LOOP}

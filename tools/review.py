@@ -27,7 +27,7 @@ class Review:
         if which == "errors":
             chosen = [episode for episode in episodes if episode["error"]]
         else:
-            chosen = _latest([episode for episode in episodes if episode["reward"] is not None])
+            chosen = [episode for episode in _latest(run, episodes) if episode["reward"] is not None]
             chosen.sort(key=lambda episode: episode["reward"], reverse=which == "best")
         # A group shares its prompt, and one reply to each of several tasks tells more.
         by_task = {str(_opening(episode)): episode for episode in reversed(chosen)}
@@ -35,7 +35,7 @@ class Review:
         return {"among": len(chosen), "transcripts": shown}
 
     def rl_compare_runs(self, run_ids: list[str]) -> Json:
-        """Compare runs with the first, task by task on validation. Base model, verifier and splits must agree."""
+        """Compare runs with the first, task by task on validation, if model, verifier and splits agree."""
         runs = [find_run(run_id) for run_id in run_ids]
         if len(runs) < 2:
             raise UsageError("Give two or more run ids. rl_get_results compares a run with its own baseline.")
@@ -56,15 +56,14 @@ class Review:
         return {"runs": rows}
 
 
-def _latest(episodes: list[Json]) -> list[Json]:
+def _latest(run: Run, episodes: list[Json]) -> list[Json]:
     """Of `episodes`, newest first: one evaluation if the newest is from one, or else ten training steps."""
     if not episodes:
         return []
     split, step = episodes[0]["split"], episodes[0]["step"]
-    oldest = step - 10 * (split == "train")
-    return [
-        episode for episode in episodes if episode["split"] == split and oldest <= episode["step"] <= step
-    ]
+    if split == "validation":
+        return evaluated(run, split, step)
+    return [episode for episode in episodes if episode["split"] == split and episode["step"] > step - 10]
 
 
 def _opening(episode: Json) -> list[Json]:

@@ -156,7 +156,7 @@ class Course:
         return Diagnosis("plateau", message, remedy, fix)
 
     def _change(self, earlier: Sequence[Json], later: Sequence[Json]) -> float:
-        """In standard errors. Noise is taken from neighbouring steps, so that a trend does not count as it."""
+        """In standard errors. Noise is measured between neighbouring steps, so a trend adds none."""
         gaps = [b["reward"] - a["reward"] for lines in (earlier, later) for a, b in pairwise(lines)]
         noise = sqrt(fmean(gap**2 for gap in gaps) / 2 * (1 / len(earlier) + 1 / len(later)))
         change = _mean(later, "reward") - _mean(earlier, "reward")

@@ -8,6 +8,7 @@ from rl_cli.tools.agent_view import abridge, agent_tools
 from rl_cli.tools.monitor import Monitor
 from rl_cli.tools.prompt import SYSTEM_PROMPT
 from rl_cli.tools.workbench import Workbench
+from rl_cli.tools.workspace.toolset import workspace_tools
 
 
 def functions():
@@ -31,13 +32,23 @@ def test_the_tools_have_their_public_names_and_arguments():
         "rl_stop_training": ["run_id"],
         "rl_get_results": ["run_id"],
         "rl_list_runs": [],
+        "rl_preview_data": ["path"],
+        "rl_environment_template": [],
+        "rl_show_tasks": [],
+        "rl_score_replies": ["replies"],
+        "rl_evaluate": [],
+        "rl_resume_training": ["run_id"],
+        "rl_export_model": ["run_id", "folder"],
+        "rl_read_episodes": ["run_id"],
+        "rl_compare_runs": ["run_ids"],
     }
 
 
 def test_the_prompt_is_short_and_names_only_real_tools():
     assert set(re.findall(r"rl_\w+", SYSTEM_PROMPT)) <= functions().keys()
-    # About 1,800 tokens, at four characters a token.
-    assert len(SYSTEM_PROMPT + json.dumps([f.schema for f in functions().values()])) < 7200
+    schemas = [f.schema for f in (*functions().values(), *map(Function, workspace_tools(print)))]
+    # Under 4,000 tokens, at three characters a token.
+    assert len(SYSTEM_PROMPT + json.dumps(schemas)) < 12_000
 
 
 def test_a_long_reply_reaches_the_agent_with_both_ends():

@@ -134,6 +134,8 @@ def _help_topic(argv: list[str]) -> Command:
 
 def _find_command(words: list[str], given: dict[str, str]) -> tuple[Command, list[str]]:
     """The command and the words that follow it. Flags that stand for a command are taken out of `given`."""
+    if "benchmark" in given and not (words and words[0] in BY_NAME):
+        return BY_NAME["--benchmark"], words
     named = [name for name in MODES if name in given]
     modes = {MODES[name] for name in named if _read(Flag(name, "", "", truth), given.pop(name))}
     if len(modes) > 1:

@@ -55,7 +55,8 @@ def improve(request: Request) -> Reply:
         progress.clear()
     best = loop.journal and loop.journal.best
     results = monitor.rl_get_results(best.run.id) if best else no_result()
-    about = loop.describe() | {"ended": ended, "usage": llm and asdict(llm.agent.usage)}
+    about = loop.describe()
+    about |= {"ended": ended, "usage": asdict(llm.agent.usage) if llm else None}
     measured = ended in ("step_n", "solved") or any(idea["verdict"] for idea in about["ideas"])
     exit_code = INTERRUPTED if ended == "interrupted" else 0 if measured else 1
     return Reply(results | {"loop": about}, _show, exit_code)
@@ -84,9 +85,7 @@ def _show(reply: Json) -> None:
     if reply["run_id"]:
         show_results(reply)
         if reply["split"] != "test":
-            say(
-                f"\nThis is its gain over the model before it. `rl-cli results {reply['run_id']} --test` scores test."
-            )
+            say(f"\nTest has not been scored. To do that: rl-cli results {reply['run_id']} --test")
     elif loop["ended"] == "timeout" and not loop["ideas"]:
         say("The limit left no time to train and score a model. Raise --timeout, or lower --eval-size.")
     else:
@@ -99,10 +98,4 @@ def _show(reply: Json) -> None:
     if loop["journal"]:
         say((f"\nJournal: {Path(loop['journal']).relative_to(Path.cwd())}", "dim"))
     if usage := loop["usage"]:
-        cost = f", ${usage['cost']:.4f}" if usage["cost_reported"] else ""
-        say(
-            (
-                f"Planner usage: {usage['prompt_tokens']:,} tokens in, {usage['completion_tokens']:,} out{cost}",
-                "dim",
-            )
-        )
+        say((f"Planner usage: {usage['prompt_tokens']:,} tokens in", "dim"))

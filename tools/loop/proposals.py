@@ -53,7 +53,7 @@ class Situation:
         return [kind for kind, count in failures.items() if count >= FAILURES_ALLOWED]
 
     def idea(self, hypothesis: str, changes: Json, planner: str) -> Idea:
-        """The next idea, or a UsageError that tells the planner why not. Its kind follows from its changes."""
+        """The next idea, or a UsageError that says why not. Its kind follows from its changes."""
         if fixed := [name for name in changes if name not in KIND_OF]:
             raise UsageError(f"The loop cannot change {fixed[0]}. It can change: {', '.join(KIND_OF)}.")
         now, then = self.config, _checked(self.start, self.in_force | changes)

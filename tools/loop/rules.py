@@ -11,7 +11,7 @@ from .journal import Idea
 from .proposals import Situation
 
 BARELY_MOVED = 0.5  # as a share of validation replies that training changed
-USUAL_RATE = Config().learning_rate
+USUAL_RATE = Config.model_fields["learning_rate"].default
 
 
 def plan_by_rule(situation: Situation) -> Idea | None:
@@ -41,7 +41,7 @@ def _candidates(situation: Situation) -> Iterator[tuple[str, Json]]:
         yield "The model got worse, so the steps were too large.", faster(1 / 3)
     elif last.replies_changed is not None and last.replies_changed < BARELY_MOVED and not _near_top(last):
         yield (
-            f"Only {last.replies_changed:.0%} of the validation replies changed, so the steps were too small.",
+            f"Only {last.replies_changed:.0%} of validation replies changed, so the steps were too small.",
             faster(10 if rate < USUAL_RATE else 3),
         )
     if last.outcome == "kept":

@@ -68,14 +68,15 @@ class Stages:
         status = idea.run.status()
         diagnosis = status.get("diagnosis")
         found = [*([diagnosis] if diagnosis and diagnosis["is_fault"] else []), *status.get("findings", ())]
-        idea.remedies = [{"message": one["message"], "fix": one["fix"]} for one in found]
+        idea.remedies = [{"message": f"{one['message']} {one['remedy']}", "fix": one["fix"]} for one in found]
         if idea.gain_interval is None:
             idea.feedback = status.get("error") or "It was stopped before it could be scored."
             return
         low, high = idea.gain_interval
         sentences = [
-            f"After {idea.steps} steps, validation {idea.metric} is {idea.score:.3f}: a gain of {idea.gain:+.3f} "
-            f"(95% interval {low:+.3f} to {high:+.3f}), with {idea.replies_changed:.0%} of replies changed.",
+            f"After {idea.steps} steps, validation {idea.metric} is {idea.score:.3f}: "
+            f"a gain of {idea.gain:+.3f} (95% interval {low:+.3f} to {high:+.3f}), "
+            f"with {idea.replies_changed:.0%} of replies changed.",
             *([diagnosis["message"]] if diagnosis and diagnosis["kind"] != "too_early" else []),
             *(finding["message"] for finding in status.get("findings", ())),
         ]

@@ -1,0 +1,71 @@
+"""The improvement loop, through the real command, on a tiny model."""
+
+import json
+import signal
+
+import pytest
+from cli.support import read_until, rl_cli, rl_json, start_cli, wait_until
+from scripted_server import ScriptedServer, call, say
+
+from rl_cli.trainer.runs import ACTIVE, list_runs
+
+
+@pytest.fixture
+def loop(tiny_environment, tiny_model):
+    return ("--benchmark", tiny_environment, "--base-model", tiny_model, "--precision", "fp32")
+
+
+def test_rules_rescue_a_rate_far_too_small_across_a_pause_and_a_kill(folder, loop):
+    arguments = (*loop, "--learning-rate", "4e-5", "--total-steps", "4", "--eval-size", "40", "--loop-n", "3")
+    paused = rl_json(folder, *arguments, "--step-n", "1")
+    assert (paused["loop"]["ended"], paused["run_id"], list_runs()) == ("step_n", None, [])
+    assert [idea["stage"] for idea in paused["loop"]["ideas"]] == ["hypothesis"]
+
+    with start_cli(folder, *arguments) as killed:
+        read_until(killed.stderr, "Loading the tasks")
+        killed.send_signal(signal.SIGKILL)
+    done = rl_json(folder, *arguments)
+    ideas = done["loop"]["ideas"]
+    assert len(ideas) == len(list_runs()) == 3
+    assert (ideas[0]["outcome"], ideas[1]["changes"]) == ("discarded", {"learning_rate": 4e-4})
+    assert all((idea["outcome"] == "kept") == (idea["gain_interval"][0] > 0) for idea in ideas)
+    assert done["run_id"] == [idea["run_id"] for idea in ideas if idea["outcome"] == "kept"][-1]
+    assert (done["split"], done["verdict"], done["times_scored"]) == ("test", "improved", 1)
+    assert done["measured_against"] is None
+    assert [run.id for run in list_runs() if run.result()["split"] == "test"] == [done["run_id"]]
+    assert "learning_rate=0.0004" in rl_cli(folder, "results", done["run_id"]).stdout
+
+
+def test_an_llm_plans_but_cannot_change_what_is_measured(folder, loop):
+    script = [
+        call("propose", hypothesis="Score fewer tasks", changes={"eval_size": 2}),
+        call("propose", hypothesis="A short run is enough", changes={"total_steps": 6}),
+        say("Proposed."),
+    ]
+    with ScriptedServer(script) as server:
+        planner = ("--base-url", server.base_url, "--model", "planner")
+        done = rl_json(folder, "be quick", *loop, "--loop-n", "1", *planner)
+    (idea,) = done["loop"]["ideas"]
+    assert (idea["planner"], idea["changes"], idea["outcome"]) == ("planner", {"total_steps": 6}, "kept")
+    sent = json.dumps(server.requests[-1])
+    assert "cannot change eval_size" in sent and "be quick" in sent
+    assert "4 0 0" not in sent  # the first test task
+
+
+def test_the_time_limit_ends_an_endless_run(folder, loop):
+    done = rl_cli(folder, *loop, "--total-steps", "100000", "--no-compile", "--timeout", "2s", "--json")
+    assert (done.returncode, json.loads(done.stdout)["loop"]["ended"]) == (1, "timeout")
+    wait_until(lambda: all(run.status()["status"] not in ACTIVE for run in list_runs()))
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--timeout", "90"), "1h30m"),
+        (("--timeout", "an hour"), "1h30m"),
+        (("--loop-n", "0"), "whole number"),
+        (("--eval-size", "0"), "eval_size above 0"),
+    ],
+)
+def test_bad_limits_are_refused(folder, loop, flags, message):
+    assert message in rl_json(folder, *loop, *flags, code=2)["error"]

@@ -1,0 +1,147 @@
+"""The tools for data, tasks, episodes and comparisons, as a model calls them."""
+
+import json
+from pathlib import Path
+
+import pytest
+from cli.support import ended_run, result
+
+from rl_cli.agent.errors import UsageError
+from rl_cli.tools.agent_view import agent_tools
+from rl_cli.tools.monitor import Monitor
+from rl_cli.tools.workbench import Workbench
+from rl_cli.trainer.comparison import first_of_chain
+
+HASHES = {"model": "m" * 16, "environment": "e", "validation": "v", "test": "t"}
+
+
+def tools_of(workbench):
+    return {tool.__name__: tool for tool in agent_tools(workbench, Monitor(sees_test=False))}
+
+
+@pytest.fixture
+def tools():
+    return tools_of(Workbench({}, split="validation"))
+
+
+def write_tickets(path="tickets.csv"):
+    rows = [f"ticket number {n},{('billing', 'login')[n % 2]},id-{n}" for n in range(60)]
+    Path(path).write_text("\n".join(["text,team,reference", *rows]))
+
+
+def test_a_preview_gives_labels_and_never_a_whole_row(tools):
+    write_tickets()
+    found = tools["rl_preview_data"](path="tickets.csv")
+    assert (found["rows"], found["columns"]["team"]["values"]) == (60, {"billing": 30, "login": 30})
+    rows = [
+        text.split()[-1].removeprefix("id-")
+        for name in ("text", "reference")
+        for text in found["columns"][name]["examples"]
+    ]
+    assert len(set(rows)) == len(rows) == 4
+
+
+def test_tasks_and_trial_replies_come_from_train(tools):
+    tools["rl_select_environment"](name="sort")
+    (task,) = tools["rl_show_tasks"](limit=1)["tasks"]
+    scored = tools["rl_score_replies"](replies=[task["solution"], ""])
+    assert [score["reward"] for score in scored["scores"]] == [1, 0]
+    with pytest.raises(UsageError, match="no train task 0"):
+        tools["rl_score_replies"](replies=["1"], task=0)
+
+
+def test_paths_stay_inside_unless_the_user_named_them(tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside") / "tickets.csv"
+    write_tickets(outside)
+    Path("link.csv").symlink_to(outside)
+    Path(".env").write_text("KEY=value")
+    workbench = Workbench({}, split="validation")
+    tools = tools_of(workbench)
+    tools["rl_select_environment"](name="gsm8k")
+    for tool, arguments in [
+        ("rl_preview_data", {"path": str(outside)}),
+        ("rl_preview_data", {"path": "link.csv"}),
+        ("rl_select_environment", {"name": str(outside)}),
+        ("rl_edit_config", {"field": "data", "value": str(outside.parent)}),
+        ("rl_export_model", {"run_id": "latest", "folder": str(outside.parent / "new")}),
+    ]:
+        with pytest.raises(UsageError, match="outside the working folder"):
+            tools[tool](**arguments)
+    with pytest.raises(UsageError, match="keys"):
+        tools["rl_edit_config"](field="data", value=".env")
+    with pytest.raises(UsageError, match="test tasks"):
+        tools["rl_preview_data"](path=str(scored_run([1]).path / "episodes.jsonl"))
+    workbench.requests.append(f"Make a model good at '{outside}'.")
+    assert tools["rl_preview_data"](path=str(outside))["rows"] == 60
+
+
+def test_the_users_model_cannot_be_swapped_but_a_run_of_it_can_be_continued():
+    workbench = Workbench({"base_model": "some/model"}, split="validation")
+    tools, ours, foreign = tools_of(workbench), ended_run(), ended_run()
+    workbench.started.append(ours)
+    tools["rl_select_environment"](name="sort")
+    for field, value in [
+        ("base_model", "big/model"),
+        ("base_model", None),
+        ("base_model", foreign.id),
+        ("adapter", "x"),
+    ]:
+        with pytest.raises(UsageError, match="cannot be swapped"):
+            tools["rl_edit_config"](field=field, value=value)
+    tools["rl_edit_config"](field="base_model", value=ours.id)
+    assert workbench.rl_get_current_config()["config"]["adapter"] == str(ours.adapter)
+    assert tools["rl_edit_config"](field="base_model", value="some/model")["value"] == "some/model"
+
+
+def scored_run(scores, hashes=HASHES, **config):
+    run = ended_run(result("validation", 0.1, sum(scores) / len(scores)), **config)
+    run.update_spec(hashes=hashes)
+    (run.path / "evals.jsonl").write_text("")
+    for split, step, values in [
+        ("validation", 10, [0] * len(scores)),
+        ("validation", 10, scores),
+        ("test", 10, [0]),
+    ]:
+        place = {"step": step, "split": split}
+        run.append("evals.jsonl", [place | {"tasks": len(values)}])
+        run.append(
+            "episodes.jsonl",
+            [
+                place
+                | {"messages": [{"role": "user", "content": f"{split} task {n}"}], "reward": value}
+                | {"rewards": {"correct": value}, "error": None}
+                for n, value in enumerate(values)
+            ],
+        )
+    return run
+
+
+def test_episodes_are_read_worst_first_and_never_from_test(tools):
+    run = scored_run([1, 0, 1, 0.5])
+    for which in ("worst", "best", "errors"):
+        assert "test task" not in json.dumps(tools["rl_read_episodes"](run_id=run.id, which=which))
+    worst = tools["rl_read_episodes"](run_id=run.id, limit=2)["transcripts"]
+    assert [episode["reward"] for episode in worst] == [0, 0.5]
+
+
+def test_runs_are_compared_task_by_task(tools):
+    first, second = scored_run([1] * 20 + [0] * 80), scored_run([1] * 45 + [0] * 55, learning_rate=1e-4)
+    _, row = tools["rl_compare_runs"](run_ids=[first.id, second.id])["runs"]
+    assert (row["settings"], row["gain"], row["verdict"]) == ({"learning_rate": 1e-4}, 0.25, "improved")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("model", "base model"), ("environment", "verifier"), ("validation", "splits")]
+)
+def test_runs_with_other_hashes_are_not_compared(tools, name, cause):
+    runs = [scored_run([1, 0]), scored_run([1, 1], HASHES | {name: "other"})]
+    with pytest.raises(UsageError, match=f"differ in their {cause}"):
+        tools["rl_compare_runs"](run_ids=[run.id for run in runs])
+
+
+def test_a_chain_of_runs_is_credited_only_with_training_on_the_same_tasks():
+    elsewhere = scored_run([1], HASHES | {"test": "other"})
+    first = scored_run([1], adapter=str(elsewhere.adapter))
+    second = scored_run([1], adapter=str(first.adapter))
+    assert first_of_chain(second, [elsewhere, first, second]) == first
+    assert first_of_chain(second, [second]) == second

@@ -1,0 +1,100 @@
+"""What the loop accepts, what the rules propose, and how it shares out its time."""
+
+from pathlib import Path
+
+import pytest
+from cli.support import live_run
+
+from rl_cli.agent.errors import Failure, UsageError
+from rl_cli.tools.loop.clock import Clock
+from rl_cli.tools.loop.journal import Journal, journal_of, open_journal
+from rl_cli.tools.loop.proposals import Situation
+from rl_cli.tools.loop.rules import plan_by_rule
+from rl_cli.trainer.config import Config
+
+FLAT = {"verdict": "no_detectable_change", "gain": 0.0, "metric": "accuracy", "score": 0.1}
+
+
+def situation(**start):
+    return Situation(Journal(Path("journal.json"), "sort", {}, []), Config(**start).model_dump())
+
+
+def tried(now, idea, outcome="discarded", **facts):
+    vars(idea).update({"outcome": outcome} | (FLAT if outcome == "discarded" else {}) | facts)
+    now.journal.ideas.append(idea)
+    return idea
+
+
+def test_after_two_failures_of_a_kind_another_is_required_until_one_is_kept():
+    now = situation()
+    for rate in (1e-4, 2e-4):
+        tried(now, now.idea("Faster", {"learning_rate": rate}, "llm"))
+    with pytest.raises(UsageError, match="learning rate have failed twice"):
+        now.idea("Faster, in disguise", {"learning_rate": 3e-4, "batch_size": 4}, "llm")
+    tried(now, now.idea("Wider", {"batch_size": 16}, "llm"), "kept")
+    assert now.idea("Faster", {"learning_rate": 3e-4}, "llm").kind == "learning rate"
+
+
+@pytest.mark.parametrize("name", ["base_model", "data", "eval_size", "preflight", "seed", "count", "timeout"])
+def test_what_is_measured_cannot_change(name):
+    with pytest.raises(UsageError, match=f"cannot change {name}"):
+        situation().idea("Cheat", {name: 1}, "llm")
+
+
+def test_a_failed_experiment_is_not_repeated_and_bad_values_are_named():
+    now = situation()
+    tried(now, now.idea("As it is", {}, "llm"))
+    with pytest.raises(UsageError, match="exactly these settings"):
+        now.idea("Again", {"batch_size": "8"}, "llm")
+    with pytest.raises(UsageError, match="learning_rate cannot be"):
+        now.idea("Wild", {"learning_rate": 5}, "llm")
+
+
+def test_remedies_add_up_but_harm_is_undone_and_a_warm_start_is_not_repeated():
+    now = situation(max_tokens=4, warm_start_steps=5)
+    cut_off = [{"message": "Cut off.", "fix": {"max_tokens": 16}}]
+    tried(now, plan_by_rule(now), "refused", remedies=cut_off)
+    assert tried(now, plan_by_rule(now), replies_changed=0.1).changes == {"max_tokens": 16}
+    faster = tried(now, plan_by_rule(now), verdict="worse", gain=-0.2)
+    assert faster.settings == {"max_tokens": 16, "learning_rate": 1.5e-4}
+    assert now.in_force == {"max_tokens": 16}
+    tried(now, plan_by_rule(now), "kept", replies_changed=0.9)
+    assert plan_by_rule(now).settings["warm_start_steps"] == 0
+
+
+def test_the_rules_run_out_and_never_fail_three_times_at_one_kind():
+    now = situation(learning_rate=1e-8)
+    while idea := plan_by_rule(now):
+        tried(now, idea, replies_changed=0.0, gain=0.01)
+    kinds = [idea.kind for idea in now.journal.ideas]
+    assert max(map(kinds.count, kinds)) == 2
+    assert len(set(kinds)) >= 4
+
+
+def test_a_broken_environment_ends_the_loop():
+    now = situation()
+    tried(now, plan_by_rule(now), "refused", remedies=[{"message": "It raises.", "fix": {}}])
+    assert plan_by_rule(now) is None
+
+
+def test_a_journal_is_found_again_and_held_by_one_process():
+    run, lock = live_run()
+    with lock, open_journal("sort", "same", {"reward": 0.1}) as journal:
+        journal.ideas.append(tried(situation(), situation().idea("As it is", {}, "rules"), run_id=run.id))
+        journal.save()
+        with pytest.raises(Failure, match="already running"), open_journal("sort", "same", {}):
+            pass
+    with open_journal("sort", "same", {}) as again, open_journal("sort", "other verifier", {}) as other:
+        assert (again.ideas, again.baseline, other.ideas) == (journal.ideas, {"reward": 0.1}, [])
+    assert journal_of(run)[0]["hypothesis"] == "As it is"
+
+
+def test_time_is_kept_back_for_scoring():
+    clock, config = Clock(1000), Config(eval_size=100, test_size=500)
+    measured = {"seconds": 50, "tasks": 100, "counts": {"validation": 700, "test": 200}}
+    clock.learn_from_baseline(measured, seconds_in_all=60)
+    # Three starts, 100 validation tasks once and 200 test tasks twice.
+    assert clock.left - clock.left_for_training(config) == pytest.approx(1.2 * (30 + 250), abs=0.1)
+    assert clock.has_time_to_train(config)
+    clock.learn_from_baseline(measured | {"seconds": 150}, seconds_in_all=160)
+    assert not clock.has_time_to_train(config)
