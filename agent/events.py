@@ -3,10 +3,28 @@
 from dataclasses import dataclass
 from typing import Any
 
+from .usage import Usage
+
+
+@dataclass(frozen=True)
+class TextPiece:
+    """More of a reply that is still arriving. A Notice after it means that this attempt was given up."""
+
+    text: str
+
 
 @dataclass(frozen=True)
 class AssistantText:
+    """The whole text of a reply, whether or not its pieces came before."""
+
     text: str
+
+
+@dataclass(frozen=True)
+class Spent:
+    """The conversation's totals, after each reply."""
+
+    usage: Usage
 
 
 @dataclass(frozen=True)
@@ -31,4 +49,4 @@ class Notice:
     text: str
 
 
-Event = AssistantText | ToolCall | ToolResult | Notice
+Event = TextPiece | AssistantText | Spent | ToolCall | ToolResult | Notice

@@ -1,21 +1,37 @@
 """The conversation, kept in a shape that every server accepts."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
-from .replies import Message
+from .replies import Message, without_extras
 
 
 class History:
     """`messages` is what the model is sent. `transcript` also keeps what a summary has replaced."""
 
-    def __init__(self, system: str) -> None:
+    def __init__(self, system: str, on_change: Callable[[], None]) -> None:
         self.messages: list[Message] = [{"role": "system", "content": system}]
         self.transcript = list(self.messages)
+        self.first_own = 1  # the transcript's earlier messages were written under another model or prompt
+        self._on_change = on_change
+
+    @property
+    def first_sent(self) -> int:
+        """Where in the transcript the messages after the system prompt begin."""
+        return len(self.transcript) - len(self.messages) + 1
+
+    def restore(self, transcript: list[Message], first_sent: int, first_own: int) -> None:
+        """Keeps today's system prompt. Servers refuse reasoning that was signed under another."""
+        self.transcript[1:] = transcript[1:]
+        self.first_own = first_own
+        foreign = map(without_extras, transcript[first_sent:first_own])
+        self.messages[1:] = [*foreign, *transcript[max(first_sent, first_own) :]]
 
     def add(self, message: Message) -> None:
         self.messages.append(message)
         self.transcript.append(message)
+        self._on_change()
 
     def add_user(self, text: str) -> None:
         self.answer_open_calls()

@@ -23,6 +23,8 @@ _EXTRA_FIELD = re.compile(
     re.IGNORECASE,
 )
 _REPLY_LIMIT = re.compile(r"max_(completion_)?tokens|in the completion|output tokens", re.IGNORECASE)
+_STREAM = re.compile(r"\bstream|include_usage", re.IGNORECASE)
+_CANNOT_STREAM = re.compile(r"cannot use .{0,20}stream|\bstream\w* (is )?not (supp|impl)", re.IGNORECASE)
 
 
 class Transient(Failure):
@@ -42,6 +44,7 @@ class Rejected(Failure):
         self.context_overflow = bool(_OVERFLOW.search(details))
         self.names_extra_field = bool(_EXTRA_FIELD.search(details))
         self.names_reply_limit = bool(_REPLY_LIMIT.search(details))
+        self.names_stream = bool(_STREAM.search(details))
 
 
 def classify(endpoint: Endpoint, status: int, error: Any, retry_after: str | None) -> Failure:
@@ -71,7 +74,7 @@ def classify(endpoint: Endpoint, status: int, error: Any, retry_after: str | Non
         )
     if status in (408, 429, 502, 503, 504, 529) and not (status == 502 and _OVERFLOW.search(details)):
         return Transient(problem, OUTAGE_RETRIES, wait)
-    if 400 <= status < 500 or _OVERFLOW.search(details):
+    if 400 <= status < 500 or _OVERFLOW.search(details) or _CANNOT_STREAM.search(details):
         advice = f"Check that --model ({endpoint.model}) is spelled right and that the server supports tools."
         rejected = Rejected(f"{problem} {advice}", details)
         rejected.context_overflow |= status == 413

@@ -44,3 +44,18 @@ class Redactor:
             value = value.replace(key, "[key hidden]")
         # One lone surrogate in the history would make every later request fail to encode.
         return value.encode(errors="replace").decode()
+
+    def split_safe(self, text: str) -> tuple[str, str]:
+        """For text that is still arriving: its clean start, and the rest, which may be the start of a key."""
+        cut = len(text)
+        for key in self._keys:
+            starts = range(max(0, len(text) - len(key) + 1), cut)
+            cut = next((start for start in starts if key.startswith(text[start:])), cut)
+        # The cut may have fallen inside a whole key that ends as a key begins.
+        while across := [
+            start
+            for key in self._keys
+            if (start := text.find(key, max(0, cut - len(key) + 1), cut + len(key) - 1)) >= 0
+        ]:
+            cut = min(across)
+        return self(text[:cut]), text[cut:]

@@ -46,7 +46,7 @@ def read_reply(
     taken = {call["id"] for message in history for call in message.get("tool_calls", ())}
     calls, stored = [], []
     for position, raw_call in enumerate(raw_calls, 1):
-        fields = raw_call if isinstance(raw_call, dict) else {}
+        fields = as_object(raw_call)
         call = _read_call(fields, taken, redact, cut_off=cut_off and position == len(raw_calls))
         taken.add(call.id)
         calls.append(call)
@@ -54,7 +54,7 @@ def read_reply(
         stored.append(
             _echoed(fields, _CALL_FIELDS) | {"id": call.id, "type": "function", "function": function}
         )
-    text = _text(raw.get("content"))
+    text = text_of(raw.get("content"))
     # Several providers refuse an assistant message that has neither text nor calls.
     content = text if text.strip() else None if calls else "[no reply]"
     message = _echoed(raw, _MESSAGE_FIELDS) | {"role": "assistant", "content": content}
@@ -110,7 +110,11 @@ def _echoed(raw: Message, standard: tuple[str, ...]) -> Message:
     }
 
 
-def _text(content: Any) -> str:
+def as_object(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def text_of(content: Any) -> str:
     if isinstance(content, list):
-        return "".join(_text(part.get("text") if isinstance(part, dict) else part) for part in content)
+        return "".join(text_of(part.get("text") if isinstance(part, dict) else part) for part in content)
     return content if isinstance(content, str) else ""

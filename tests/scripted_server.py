@@ -5,10 +5,12 @@
 
 A step is an assistant message (`say`, `call`, or any dict), a `Raw` response, or a function of the
 request body that returns either. A message's `finish_reason` and `usage` keys go where the API has them.
+A message is streamed in pieces if the request asks for that. `Events` is a stream written by hand.
 """
 
 import contextlib
 import json
+import re
 import threading
 import uuid
 from dataclasses import dataclass, field
@@ -48,10 +50,51 @@ class Raw:
     endless: bool = False
 
 
+@dataclass
+class Events:
+    """A stream of chunks. Text is sent as it is, and a function is called when the stream gets there."""
+
+    chunks: list
+
+
+DONE = "data: [DONE]\n\n"
+
+
+def delta(finish_reason=None, **fields):
+    return {"choices": [{"index": 0, "delta": fields, "finish_reason": finish_reason}]}
+
+
+def assert_valid(messages):
+    """The rules of the strictest providers, taken together."""
+    ids, open_ids, previous = [], [], "system"
+    for message in messages[1:]:
+        role = message["role"]
+        if role == "tool":
+            assert message["tool_call_id"] == open_ids.pop(0)
+            json.loads(message["content"], parse_constant=_not_json)
+        else:
+            assert not open_ids
+            assert previous in (("system", "assistant") if role == "user" else ("user", "tool"))
+            assert message.get("tool_calls") or (message["content"].strip() and "tool_calls" not in message)
+        for one in message.get("tool_calls", ()):
+            assert one["type"] == "function" and isinstance(one["id"], str) and one["id"] not in ["", *ids]
+            assert re.fullmatch(r"[A-Za-z0-9_-]{1,64}", one["function"]["name"])
+            assert isinstance(json.loads(one["function"]["arguments"], parse_constant=_not_json), dict)
+            ids.append(one["id"])
+            open_ids.append(one["id"])
+        previous = role
+    assert not open_ids
+
+
+def _not_json(constant):
+    raise AssertionError(f"{constant} is not JSON")
+
+
 class ScriptedServer:
     """Records each request in `requests` (bodies) and `headers`. A step's exception is raised on exit."""
 
-    def __init__(self, script):
+    def __init__(self, script, models=None):
+        self.models = models  # what GET /models lists; without them that path is unknown
         self.script = list(script)
         self.requests = []
         self.headers = []
@@ -80,13 +123,15 @@ class ScriptedServer:
         step = self.script.pop(0)
         try:
             step = step(body) if callable(step) else step
-            return step if isinstance(step, Raw) else Raw(_completion(step, body))
+            if isinstance(step, Raw | Events):
+                return step
+            return Events(_chunks(step, body)) if body.get("stream") else Raw(completion(step, body))
         except Exception as caught:
             self._errors.append(caught)
             return error(400, "A step of the script raised")
 
 
-def _completion(step, body):
+def completion(step, body):
     message = {"role": "assistant", "content": None, **step}
     finish_reason = message.pop("finish_reason", "tool_calls" if message.get("tool_calls") else "stop")
     usage = {"prompt_tokens": len(json.dumps(body)) // 4, "completion_tokens": 10, **message.pop("usage", {})}
@@ -100,12 +145,64 @@ def _completion(step, body):
     }
 
 
+def _chunks(step, body):
+    whole = completion(step, body)
+    choice = whole["choices"][0]
+    message = choice["message"]
+    chunks = [delta(role="assistant", content=piece) for piece in _pieces(message.pop("content"))]
+    if isinstance(message.get("tool_calls"), list):
+        for index, one in enumerate(message.pop("tool_calls")):
+            chunks += [delta(tool_calls=[piece]) for piece in _call_pieces(one, index)]
+    chunks.append(delta(choice["finish_reason"], **message))
+    if body.get("stream_options", {}).get("include_usage"):
+        chunks.append({"choices": [], "usage": whole["usage"]})
+    return [*chunks, DONE]
+
+
+def _pieces(value):
+    if not isinstance(value, str) or not value:
+        return [value]
+    return [value[start : start + 7] for start in range(0, len(value), 7)]
+
+
+def _call_pieces(one, index):
+    if not isinstance(one, dict):
+        return [one]
+    if not isinstance(one.get("function"), dict):
+        return [one | {"index": index}]
+    first, *rest = _pieces(one["function"].get("arguments"))
+    opening = one | {"index": index, "function": one["function"] | {"arguments": first}}
+    return [opening, *({"index": index, "function": {"arguments": piece}} for piece in rest)]
+
+
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        models = self.server.scripted.models
+        self._send(
+            Raw({"data": models}) if models and self.path == "/v1/models" else error(404, "No such path")
+        )
+
     def do_POST(self):
-        scripted = self.server.scripted
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         known = self.path == "/v1/chat/completions"
-        response = scripted.respond(body, self.headers) if known else error(404, "No such path")
+        response = self.server.scripted.respond(body, self.headers) if known else error(404, "No such path")
+        self._stream(response.chunks) if isinstance(response, Events) else self._send(response)
+
+    def _stream(self, chunks):
+        with contextlib.suppress(ConnectionError):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.send_header("Retry-After", "0")
+            self.end_headers()
+            for chunk in chunks:
+                if callable(chunk):
+                    chunk()
+                else:
+                    text = chunk if isinstance(chunk, str) else f"data: {json.dumps(chunk)}\n\n"
+                    self.wfile.write(text.encode())
+
+    def _send(self, response):
+        scripted = self.server.scripted
         is_text = isinstance(response.body, str)
         with contextlib.suppress(ConnectionError):
             self.send_response(response.status)

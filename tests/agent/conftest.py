@@ -23,7 +23,7 @@ def start():
     """Start a server with the script, and an agent that talks to it and has the tool `add`."""
     with contextlib.ExitStack() as stack:
 
-        def start(script, *functions, key="none", **options):
+        def start(script, *functions, key="none", models=None, **options):
             added, events = [], []
 
             def add(a: int, b: int = 0):
@@ -31,7 +31,7 @@ def start():
                 added.append((a, b))
                 return {"sum": a + b}
 
-            server = stack.enter_context(ScriptedServer(script))
+            server = stack.enter_context(ScriptedServer(script, models))
             endpoint = Endpoint("scripted", server.base_url, key)
             return SimpleNamespace(
                 agent=Agent(endpoint, "Be brief.", [add, *functions], on_event=events.append, **options),

@@ -10,6 +10,7 @@ from rl_cli.agent.endpoint import OPENROUTER_URL, Endpoint
 from rl_cli.agent.errors import Failure
 
 HELLO = [{"role": "user", "content": "Hello"}]
+STREAMING = ("stream", "stream_options")
 AT_ONCE = {"Retry-After": "0"}
 
 
@@ -44,7 +45,7 @@ def test_passing_trouble_is_retried_with_the_same_request(start, trouble):
         (error(403, "forbidden"), "may use scripted"),
         (error(404, "no such model"), "ends in /v1"),
         (error(400, "x is not a valid model ID"), "spelled right"),
-        (error(422, "Unexpected fields in the request"), "Unexpected fields"),
+        (error(422, "Roles must alternate"), "must alternate"),
         (error(429, "daily limit", retry_after="3600"), "3600 s"),
         ({"content": "", "finish_reason": "content_filter"}, "provider refused"),
         ({"refusal": "Not that"}, "Not that"),
@@ -87,10 +88,14 @@ def test_keep_alive_bytes_do_not_outlast_the_deadline(start):
 def test_each_host_gets_only_the_fields_that_it_knows(start):
     chat = start([say("Hi")])
     chat.agent.ask("Hello")
-    assert set(chat.server.requests[0]) == {"model", "messages", "max_tokens", "tools"}
+    assert set(chat.server.requests[0]) == {"model", "messages", "max_tokens", "tools", *STREAMING}
 
     def fields(url):
-        return set(Client(Endpoint("m", url, "k"), print).request_body(HELLO, [])) - {"model", "messages"}
+        return set(Client(Endpoint("m", url, "k"), print).request_body(HELLO, [])) - {
+            "model",
+            "messages",
+            *STREAMING,
+        }
 
     assert fields(OPENROUTER_URL) == {"max_tokens", "cache_control", "session_id"}
     assert fields("https://api.openai.com/v1") == {"max_completion_tokens"}

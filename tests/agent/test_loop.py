@@ -8,7 +8,7 @@ import pytest
 from scripted_server import Raw, call, error, last_result, say, together
 
 from rl_cli.agent.errors import Failure
-from rl_cli.agent.events import AssistantText, ToolCall, ToolResult
+from rl_cli.agent.events import AssistantText, Spent, TextPiece, ToolCall, ToolResult
 from rl_cli.agent.loop import Outcome
 from rl_cli.agent.toolbox import MAX_RESULT_CHARACTERS
 from rl_cli.agent.trajectory import save_trajectory
@@ -23,7 +23,7 @@ def test_a_turn_runs_calls_reports_events_and_is_remembered(start, capsys):
         [call("add", a="2", b=3), lambda body: say(f"It is {last_result(body)['sum']}."), say("Bye")]
     )
     assert chat.agent.ask("Add 2 and 3") == Outcome(True, "It is 5.", "")
-    assert chat.events == [
+    assert [event for event in chat.events if not isinstance(event, Spent | TextPiece)] == [
         ToolCall("add", {"a": "2", "b": 3}),
         ToolResult("add", {"sum": 5}, None),
         AssistantText("It is 5."),

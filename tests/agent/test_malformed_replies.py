@@ -1,33 +1,10 @@
 import json
 import random
-import re
 
 import pytest
-from scripted_server import call, error, last_result, say
+from scripted_server import assert_valid, call, error, last_result, say
 
 from rl_cli.agent.trajectory import save_trajectory
-
-
-def assert_valid(messages):
-    """The rules of the strictest providers, taken together."""
-    ids, open_ids, previous = [], [], "system"
-    for message in messages[1:]:
-        role = message["role"]
-        if role == "tool":
-            assert message["tool_call_id"] == open_ids.pop(0)
-            json.loads(message["content"], parse_constant=pytest.fail)
-        else:
-            assert not open_ids
-            assert previous in (("system", "assistant") if role == "user" else ("user", "tool"))
-            assert message.get("tool_calls") or (message["content"].strip() and "tool_calls" not in message)
-        for one in message.get("tool_calls", ()):
-            assert one["type"] == "function" and isinstance(one["id"], str) and one["id"] not in ["", *ids]
-            assert re.fullmatch(r"[A-Za-z0-9_-]{1,64}", one["function"]["name"])
-            assert isinstance(json.loads(one["function"]["arguments"], parse_constant=pytest.fail), dict)
-            ids.append(one["id"])
-            open_ids.append(one["id"])
-        previous = role
-    assert not open_ids
 
 
 @pytest.mark.parametrize(
