@@ -77,3 +77,26 @@ def test_a_server_that_cuts_silently_is_reported_once(start, counts, warnings):
     chat = start(script, read)
     assert chat.agent.ask("Go").completed
     assert ["context length" in notice for notice in chat.notices()] == [True] * warnings
+
+
+def test_a_count_that_never_moves_causes_no_summary(start):
+    replies = [*(call("read", page=page) for page in range(8)), say("Done")]
+    chat = start([reply | {"usage": {"prompt_tokens": 3000}} for reply in replies], read)
+    assert chat.agent.ask("Go").text == "Done"
+    assert chat.agent.messages == chat.agent.transcript
+
+
+def test_a_summary_keeps_the_results_that_the_model_has_not_acted_on(start):
+    script = [*(call("read", page=page) for page in range(3)), call("add", a=40, b=2), OVERFLOW]
+    chat = start([*script, say("Notes"), say("Done")], read)
+    chat.agent.ask("Go")
+    summary = chat.server.requests[-1]["messages"][1]["content"]
+    assert '{"sum": 42}' in summary and "word" not in summary
+
+
+def test_no_summary_is_bought_past_the_cost_limit(start):
+    costly = call("read", page=1) | {"usage": {"cost": 1, "prompt_tokens": 3000}}
+    models = [{"id": "scripted", "context_length": 5000}]
+    chat = start([costly], read, models=models, max_cost=0.5)
+    assert "--max-cost" in chat.agent.ask("Go").reason
+    assert len(chat.server.requests) == 1

@@ -36,7 +36,8 @@ def parse(argv: list[str]) -> Request:
         name = next(iter(given))
         hint = flag_hint(name, command) or f"See `rl-cli {command.name} --help`."
         raise UsageError(f"{command.name} has no flag {dashed(name)}. {hint}")
-    _check_words(command, words)
+    if words or not flags.get("continue"):
+        _check_words(command, words)
     settings = _read_config(Path(flags["config"])) if flags.get("config") else {}
     return Request(command, words, flags, settings | given)
 
@@ -140,13 +141,16 @@ def _find_command(words: list[str], given: dict[str, str]) -> tuple[Command, lis
         raise UsageError(f"Give only one of {' and '.join(sorted(mode.name for mode in modes))}.")
     if modes:
         return modes.pop(), words
+    continues = _read(FLAGS["continue"], given.get("continue"))
+    if continues and not words:
+        return TASK, words
     if not words or not words[0].strip():
         hint = next(filter(None, (flag_hint(name, TASK) for name in given if name not in FLAGS)), None)
         raise UsageError(f"Give a task in quotes, or a command. {hint or '`rl-cli --help` lists them.'}")
     if words[0] in BY_NAME:
         return BY_NAME[words[0]], words[1:]
     # Scripts without spaces make a sentence of one word, so only an ASCII word is taken for a command.
-    if words[0].isascii() and len(words[0].split()) == 1:
+    if not continues and words[0].isascii() and len(words[0].split()) == 1:
         names = [command.name for command in COMMANDS if command is not TASK]
         nearest = difflib.get_close_matches(words[0].lower(), names, n=1)
         hint = f"Did you mean `{nearest[0]}`?" if nearest else "`rl-cli --help` lists them."

@@ -1,23 +1,25 @@
 """An agent with the RL tools, and the closing steps that code takes whatever the agent said."""
 
-import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from ...agent.endpoint import Endpoint, find_endpoint
 from ...agent.errors import Failure
-from ...agent.events import AssistantText, Event, Notice, ToolCall, ToolResult
+from ...agent.events import AssistantText
 from ...agent.loop import Agent, Outcome
 from ...agent.trajectory import save_trajectory
+from ...agent.usage import Usage
 from ...trainer import launch
 from ...trainer.files import Json
-from ...trainer.runs import ACTIVE
+from ...trainer.runs import ACTIVE, Run
 from ..agent_view import REPEATABLE, agent_tools
 from ..monitor import RESULT_KEYS, Monitor
 from ..prompt import SYSTEM_PROMPT
 from ..selection import choose_run, needs_test_score
 from ..workbench import Workbench
+from .agent_display import AgentDisplay
 from .arguments import Request
+from .conversation_file import ConversationFile
 from .progress import Progress
 from .reply import Reply
 from .result_view import show_results
@@ -35,30 +37,60 @@ def endpoint_for(request: Request) -> Endpoint | None:
     return find_endpoint(request.flags["model"], request.flags["base_url"], request.flags["api_key"])
 
 
+def with_file(request: Request) -> tuple[Request, ConversationFile]:
+    """The conversation's file. Under --continue, the request gets from it what was not given again."""
+    if not request.flags["continue"]:
+        return request, ConversationFile.new()
+    file, flags = ConversationFile.last(), dict(request.flags)
+    with file.reading():
+        saved = file.state["flags"]
+        # A key that was typed must not go to an address that was not.
+        if not flags["api_key"]:
+            flags["base_url"] = flags["base_url"] or saved["base_url"]
+        if (flags["base_url"] or "").rstrip("/") == (saved["base_url"] or "").rstrip("/"):
+            flags["model"] = flags["model"] or saved["model"]
+        flags["max_cost"] = flags["max_cost"] or saved["max_cost"]
+    return replace(request, flags=flags), file
+
+
 class Conversation:
-    def __init__(self, request: Request, endpoint: Endpoint) -> None:
+    def __init__(self, request: Request, endpoint: Endpoint, file: ConversationFile) -> None:
         self._flags = request.flags
+        self._file = file
         self._progress = Progress()
-        workbench = Workbench(request.settings, split="validation")
-        self._agent = Agent(
+        self._display = AgentDisplay(self._progress, request.flags["verbose"])
+        self._workbench = Workbench(request.settings, split="validation")
+        self.agent = Agent(
             endpoint,
             SYSTEM_PROMPT,
-            agent_tools(workbench, Monitor(sees_test=False, on_progress=self._progress.show)),
+            agent_tools(self._workbench, Monitor(sees_test=False, on_progress=self._progress.show)),
             max_iterations=request.flags["max_iterations"],
             max_cost=request.flags["max_cost"],
-            on_event=self._show,
+            on_event=self._display,
+            on_message=self._record,
             repeatable=REPEATABLE,
         )
-        self.runs = workbench.started
         self._outcome: Outcome | None = None  # of the latest turn
+        if file.transcript:
+            self._restore()
 
-    def ask(self, text: str) -> Outcome:
+    @property
+    def runs(self) -> list[Run]:
+        return self._workbench.started
+
+    def ask(self, text: str | None) -> Outcome:
+        """None goes on with the latest turn, if that is unfinished."""
+        if text is None and self._outcome and self._outcome.completed:
+            self._display(AssistantText(self._outcome.text))
+            self._display.finish()
+            return self._outcome
         self._outcome = UNFINISHED
         try:
-            self._progress.spin("Thinking")
-            self._outcome = self._agent.ask(text)
+            self._display.spin("Thinking")
+            self._outcome = self.agent.ask(text)
         finally:
-            self._progress.clear()
+            self._display.finish()
+            self._record()
         if not self._outcome.completed:
             note(("The agent did not finish: ", "bold red"), self._outcome.reason)
         return self._outcome
@@ -71,43 +103,52 @@ class Conversation:
 
     def score_best_run(self) -> None:
         run = choose_run(self.runs)
-        if run and needs_test_score(run):
+        # A continued conversation may have had it scored already.
+        if run and needs_test_score(run) and (run.result() or {}).get("split") != "test":
             note(f"Scoring run {run.id} on the test split, which the agent never saw.")
             launch.start_scoring(run, "test")
             follow(run, self._progress)
 
     def save(self) -> None:
-        if self._outcome and self._flags["save_trajectories"]:
+        length = len(self.agent.transcript)
+        is_new = self._file.state.get("in_trajectory") != length
+        if self._outcome and self._flags["save_trajectories"] and is_new:
             try:
-                save_trajectory(Path.cwd(), self._agent, self._outcome.completed)
+                save_trajectory(Path.cwd(), self.agent, self._outcome.completed)
+                self._file.record(self.agent.transcript, {"in_trajectory": length})
             except Failure as error:  # the result matters more than the log
                 note(("Warning: ", "yellow"), str(error))
 
     def summary(self) -> Reply:
         """What the run files say. The agent's own words stand apart, under `agent`."""
-        agent = self._outcome and asdict(self._outcome) | {"usage": asdict(self._agent.usage)}
+        agent = self._outcome and asdict(self._outcome) | {"usage": asdict(self.agent.usage)}
         about = {"runs": [run.id for run in self.runs], "agent": agent}
         if not self.runs:
             return Reply(no_run() | about, show_summary)
         reply = run_reply(choose_run(self.runs) or self.runs[-1])
         return Reply(reply.data | about, show_summary, reply.exit_code)
 
-    def _show(self, event: Event) -> None:
-        self._progress.clear()
-        match event:
-            case AssistantText(text):
-                say(("Agent: ", "bold cyan"), text)
-            case Notice(text):
-                note((text, "yellow"))
-            case ToolCall(name, arguments):
-                listed = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
-                note((f"  {name}({listed})", "dim"))
-            case ToolResult(_, result, error):
-                if self._flags["verbose"]:
-                    note((f"    {json.dumps(result, ensure_ascii=False)}", "dim"))
-                elif error:
-                    note((f"    {excerpt(error)}", "yellow"))
-        self._progress.spin("Working" if isinstance(event, ToolCall) else "Thinking")
+    def _record(self) -> None:
+        state = {
+            **self.agent.state(),
+            "workbench": self._workbench.state(),
+            "outcome": self._outcome and asdict(self._outcome),
+            "flags": {name: self._flags[name] for name in ("model", "base_url", "max_cost")},
+        }
+        self._file.record(self.agent.transcript, self.agent.redact(state))
+
+    def _restore(self) -> None:
+        state, endpoint = self._file.state, self.agent.endpoint
+        with self._file.reading():
+            self.agent.restore(self._file.transcript, state)
+            self._outcome = Outcome(**state["outcome"])
+            note(
+                f"Continuing with {endpoint.model} at {endpoint.base_url}: {excerpt(self.agent.request, 100)}"
+            )
+            try:
+                self._workbench.restore(state["workbench"])
+            except Failure as error:
+                note(("Warning: ", "yellow"), f"The environment could not be selected again. {error}")
 
 
 def no_run() -> Json:
@@ -123,7 +164,4 @@ def show_summary(summary: Json) -> None:
     elif summary["agent"]:
         say(("\nNo run was started, so no model was trained or measured.", "bold"))
     if summary["agent"]:
-        usage = summary["agent"]["usage"]
-        cost = f", ${usage['cost']:.4f}" if usage["cost_reported"] else ""
-        tokens = f"{usage['prompt_tokens']:,} tokens in, {usage['completion_tokens']:,} out"
-        say((f"\nAgent usage: {tokens}{cost}", "dim"))
+        say((f"\nAgent usage: {Usage(**summary['agent']['usage'])}", "dim"))

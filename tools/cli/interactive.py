@@ -5,8 +5,9 @@ from dataclasses import replace
 from ...trainer.config import build_config
 from ...trainer.runs import ACTIVE
 from ..monitor import Monitor
+from .agent_display import show_usage
 from .arguments import Request
-from .conversation import HOW_TO_CONFIGURE, Conversation, endpoint_for, no_run, show_summary
+from .conversation import HOW_TO_CONFIGURE, Conversation, endpoint_for, no_run, show_summary, with_file
 from .reply import INTERRUPTED, Reply
 from .run_views import show_runs, show_status
 from .terminal import note
@@ -15,8 +16,9 @@ from .typing_in import history, typed_lines
 
 def converse(request: Request) -> Reply:
     build_config(request.settings)
+    request, file = with_file(request)
     endpoint = endpoint_for(request)
-    conversation = Conversation(request, endpoint) if endpoint else None
+    conversation = Conversation(request, endpoint, file) if endpoint else None
     note(f"Talking to {endpoint.model}." if endpoint else HOW_TO_CONFIGURE)
     note(("`status` shows the runs, `quit` leaves. Ctrl-C ends a turn and leaves training running.", "dim"))
     with history():
@@ -50,6 +52,7 @@ def _answer(line: str, conversation: Conversation | None) -> None:
         note(HOW_TO_CONFIGURE)
     else:
         conversation.ask(line)
+        show_usage(conversation.agent.usage)
 
 
 def _active_runs() -> list[str]:

@@ -9,7 +9,7 @@ from ...trainer.config import FIELDS, build_config
 from ...trainer.files import Json
 from ..workbench import Workbench
 from .arguments import Request
-from .conversation import HOW_TO_CONFIGURE, Conversation, endpoint_for
+from .conversation import HOW_TO_CONFIGURE, Conversation, endpoint_for, with_file
 from .reply import INTERRUPTED, Reply
 from .terminal import note
 from .training import stop_after_interrupt, train
@@ -19,12 +19,15 @@ ASKS_FOR_TRAINING = re.compile(r"\b((re)?train|teach|improve|(fine)?tune|better|
 
 
 def carry_out(request: Request) -> Reply:
-    task = request.words[0]
+    request, file = with_file(request)
+    task = request.words[0] if request.words else None
     endpoint = endpoint_for(request)
     if endpoint is None:
+        if task is None or request.flags["continue"]:
+            raise UsageError(HOW_TO_CONFIGURE)
         return _without_agent(task, request.settings)
-    _check_settings(task, request.settings)
-    conversation = Conversation(request, endpoint)
+    _check_settings(task or "", request.settings)
+    conversation = Conversation(request, endpoint, file)
     try:
         outcome = conversation.ask(task)
         conversation.wait_for_training()
@@ -36,7 +39,7 @@ def carry_out(request: Request) -> Reply:
     finally:
         conversation.save()
     reply = conversation.summary()
-    lacks_run = not conversation.runs and ASKS_FOR_TRAINING.search(task)
+    lacks_run = not conversation.runs and ASKS_FOR_TRAINING.search(conversation.agent.request)
     if lacks_run or not outcome.completed:
         return replace(reply, exit_code=reply.exit_code or 1)
     return reply
