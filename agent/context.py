@@ -94,7 +94,8 @@ class Window:
     def _tokens(self, messages: list[Message]) -> float:
         size = self._size(messages)
         counted = min(size, self._counted_size)
-        return counted * self._rate + (size - counted) * max(self._rate, TOKENS_PER_BYTE)
+        # A chat template's own tokens can make the rate of a short prompt seem higher than any text's.
+        return counted * self._rate + (size - counted) * min(max(self._rate, TOKENS_PER_BYTE), 1)
 
     def _size(self, messages: list[Message]) -> int:
         return len(json.dumps([self._tools, messages], ensure_ascii=False).encode())

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import httpx2
@@ -18,6 +19,8 @@ NO_ANSWER = (openai.APIConnectionError, httpx2.RequestError)
 LOOKUP_SECONDS = 10
 # As OpenRouter, vLLM, Groq and Mistral name it.
 _CONTEXT_FIELDS = ("context_length", "max_model_len", "context_window", "max_context_length")
+# Loading the certificates takes longer than a whole request to a local server.
+_ssl_context = cache(httpx2.create_ssl_context)
 
 
 @dataclass(frozen=True)
@@ -84,9 +87,12 @@ def _parsed(text: str) -> Any:
 
 
 def _sdk(endpoint: Endpoint) -> openai.AsyncOpenAI:
-    timeout = openai.Timeout(None, connect=10)
     return openai.AsyncOpenAI(
-        base_url=endpoint.base_url, api_key=endpoint.api_key, max_retries=0, timeout=timeout
+        base_url=endpoint.base_url,
+        api_key=endpoint.api_key,
+        max_retries=0,
+        timeout=openai.Timeout(None, connect=10),
+        http_client=openai.DefaultAsyncHttpxClient(verify=_ssl_context()),
     )
 
 
