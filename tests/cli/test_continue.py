@@ -64,7 +64,7 @@ def test_a_killed_task_goes_on_with_its_run_settings_and_cost(folder, tiny_envir
         (file,) = files(folder)
         with file.open("a") as torn:
             torn.write('{"from": 9, "messa')
-        done = rl_cli(folder, "--continue", "--json")
+        done = rl_cli(folder, "--continue", "--json", "--lora-rank", "4")
     started.request_stop()
     wait_until(lambda: not started.is_alive())
 
@@ -74,7 +74,7 @@ def test_a_killed_task_goes_on_with_its_run_settings_and_cost(folder, tiny_envir
     assert after[: len(before)] == before and after[-1]["content"].endswith("Train on tiny [key hidden]")
     assert "in part" in after[-4]["content"] and "did not run" in after[-3]["content"]
     config = last_result(server.requests[5])["config"]
-    assert (config["seed"], config["base_model"]) == (77, str(tiny_model))
+    assert (config["seed"], config["lora_rank"], config["base_model"]) == (77, 4, str(tiny_model))
     summary = json.loads(done.stdout)
     assert (summary["runs"], summary["status"]) == ([started.id], "stopped")
     assert (summary["agent"]["usage"]["requests"], summary["agent"]["usage"]["cost"]) == (7, 0.5)

@@ -1,5 +1,6 @@
 """An agent with the RL tools, and the closing steps that code takes whatever the agent said."""
 
+from copy import deepcopy
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -104,8 +105,7 @@ class Conversation:
 
     def score_best_run(self) -> None:
         run = choose_run(self.runs)
-        # A continued conversation may have had it scored already.
-        if run and needs_test_score(run) and (run.result() or {}).get("split") != "test":
+        if run and needs_test_score(run):
             note(f"Scoring run {run.id} on the test split, which the agent never saw.")
             launch.start_scoring(run, "test")
             follow(run, self._progress)
@@ -146,10 +146,8 @@ class Conversation:
             note(
                 f"Continuing with {endpoint.model} at {endpoint.base_url}: {excerpt(self.agent.request, 100)}"
             )
-            try:
-                self._workbench.restore(state["workbench"])
-            except Failure as error:
-                note(("Warning: ", "yellow"), f"The environment could not be selected again. {error}")
+            # A copy, or the file would not see what the workbench changes in place.
+            self._workbench.restore(deepcopy(state["workbench"]))
 
 
 def no_run() -> Json:

@@ -26,7 +26,9 @@ def carry_out(request: Request) -> Reply:
         if task is None or request.flags["continue"]:
             raise UsageError(HOW_TO_CONFIGURE)
         return _without_agent(task, request.settings)
-    _check_settings(task or "", request.settings)
+    # An environment that a continued conversation has selected checks the settings itself.
+    if not file.state.get("workbench", {}).get("environment"):
+        _check_settings(task or "", request.settings)
     conversation = Conversation(request, endpoint, file)
     try:
         outcome = conversation.ask(task)
