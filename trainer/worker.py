@@ -107,6 +107,7 @@ def _own_run(job: str, folder: str, lock: str, ended_as: str = "") -> None:
         outcome = {"status": ended_as}
     (run.path / ".reserve").unlink(missing_ok=True)
     run.update_status(phase="done", seconds_left=None, **outcome)
+    os.close(int(lock))  # now, since unloading the libraries takes seconds
 
 
 def _be_rank(folder: str, job: str, outcomes: str, supervisor: str) -> None:

@@ -18,7 +18,7 @@ def test_another_agent_trains_a_model_and_the_user_scores_it_on_test(folder, tin
     async def work():
         async with mcp.Client(server) as client:
 
-            async def use(name, fails=False, **arguments):
+            async def use(name, /, fails=False, **arguments):
                 answer = await client.call_tool(name, arguments)
                 assert answer.is_error == fails, answer
                 assert json.loads(answer.content[0].text) == answer.structured_content

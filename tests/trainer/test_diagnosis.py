@@ -58,9 +58,9 @@ def faults(status):
         ("False", "correct", {"total_steps": 20}, "no_signal", "all were wrong"),
         ('first == "yes"', "correct", {"learning_rate": 1e-8, "total_steps": 90}, "plateau", "stayed near"),
         (
-            'first == "yes" and n * n % 7 > 1',
+            'first == "yes" and random.Random(n).random() < 0.5',
             "correct",
-            {"max_tokens": 1, "learning_rate": 0.02},
+            {"max_tokens": 1, "learning_rate": 0.005, "total_steps": 50},
             "entropy_collapse",
             "Entropy",
         ),

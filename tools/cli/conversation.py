@@ -8,18 +8,20 @@ from ...agent.endpoint import Endpoint, find_endpoint
 from ...agent.errors import Failure
 from ...agent.events import AssistantText
 from ...agent.loop import Agent, Outcome
+from ...agent.redaction import Redactor
 from ...agent.trajectory import save_trajectory
 from ...agent.usage import Usage
-from ...trainer import launch
 from ...trainer.files import Json
 from ...trainer.runs import ACTIVE, Run
 from ..agent_view import REPEATABLE, agent_tools
 from ..monitor import Monitor
-from ..outcome import RESULT_KEYS
+from ..outcome import no_result
 from ..prompt import SYSTEM_PROMPT
-from ..selection import choose_run, needs_test_score
+from ..selection import choose_run, needs_test_score, start_test_scoring
 from ..workbench import Workbench
+from ..workspace.toolset import workspace_tools
 from .agent_display import AgentDisplay
+from .approval import approver
 from .arguments import Request
 from .conversation_file import ConversationFile
 from .progress import Progress
@@ -62,10 +64,12 @@ class Conversation:
         self._progress = Progress()
         self._display = AgentDisplay(self._progress, request.flags["verbose"])
         self._workbench = Workbench(request.settings, split="validation")
+        monitor = Monitor(sees_test=False, on_progress=self._progress.show)
+        approve = approver(request.flags["yes"], self._progress.clear)
         self.agent = Agent(
             endpoint,
             SYSTEM_PROMPT,
-            agent_tools(self._workbench, Monitor(sees_test=False, on_progress=self._progress.show)),
+            [*agent_tools(self._workbench, monitor), *workspace_tools(approve, Redactor(endpoint))],
             max_iterations=request.flags["max_iterations"],
             max_cost=request.flags["max_cost"],
             on_event=self._display,
@@ -87,6 +91,7 @@ class Conversation:
             self._display.finish()
             return self._outcome
         self._outcome = UNFINISHED
+        self._workbench.requests += [text] if text else []
         try:
             self._display.spin("Thinking")
             self._outcome = self.agent.ask(text)
@@ -107,7 +112,7 @@ class Conversation:
         run = choose_run(self.runs)
         if run and needs_test_score(run):
             note(f"Scoring run {run.id} on the test split, which the agent never saw.")
-            launch.start_scoring(run, "test")
+            start_test_scoring(run, self.runs)
             follow(run, self._progress)
 
     def save(self) -> None:
@@ -151,7 +156,7 @@ class Conversation:
 
 
 def no_run() -> Json:
-    return dict.fromkeys(("run_id", "status", *RESULT_KEYS, "adapter", "agent")) | {"runs": []}
+    return no_result() | {"agent": None, "runs": []}
 
 
 def show_summary(summary: Json) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ...agent.endpoint import find_endpoint
 from ...agent.events import Event, Notice
+from ...agent.usage import Usage
 from ...trainer.files import Json
 from ..loop.cycle import Limits, Loop, Planner
 from ..loop.journal import Journal
@@ -98,4 +99,4 @@ def _show(reply: Json) -> None:
     if loop["journal"]:
         say((f"\nJournal: {Path(loop['journal']).relative_to(Path.cwd())}", "dim"))
     if usage := loop["usage"]:
-        say((f"Planner usage: {usage['prompt_tokens']:,} tokens in", "dim"))
+        say((f"Planner usage: {Usage(**usage)}", "dim"))
