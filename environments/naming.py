@@ -1,8 +1,11 @@
-"""Finds an answer in words within free text, without paying for many guesses."""
+"""Finds an answer within free text, without paying for many guesses."""
 
 import re
 from collections.abc import Collection, Iterable
 
+from .maths.extract import last_number
+from .maths.plain import read_number
+from .maths.verifier import last_number_is
 from .thinking import without_thinking
 
 # Thai, Japanese and Chinese put no space between words, so their letters never extend one.
@@ -16,11 +19,15 @@ _HEDGE = re.compile(rf"\bor\b|{_DENIAL}|[,;/].*[,;/]")
 def singles_out(reply: str, answer: str, among: Collection[str] = ()) -> bool:
     """Whether the reply gives `answer`, in any letter case and any wording around it.
 
-    Where `among` lists all possible answers, it must name this one and no other. Otherwise the answer must
-    open or close its first or last sentence, which must be neither a list nor a denial.
+    Where `among` lists all possible answers, it must name this one and no other. Otherwise a number must be
+    its last, and words must open or close its first or last sentence, which is neither a list nor a denial.
     """
     if among:
         return named(reply, [answer, *among]) == {answer}
+    if re.fullmatch(r"0\d+", answer):  # a code, and not equal to the number without its zeros
+        return last_number(reply) == answer
+    if re.fullmatch(r"-?\d[\d,]*(?:\.\d+)?", answer) and read_number(answer):
+        return last_number_is(reply, answer)
     # The answer's own commas and full stops are no part of the sentence around it.
     marked = re.sub(f"{_START}{re.escape(_folded(answer))}{_END}", "\0", _folded(without_thinking(reply)))
     sentences = [text for part in _SENTENCE_END.split(marked) if (text := part.strip(" \"'“”`*_$(){}[]-"))]

@@ -37,15 +37,7 @@ def length(episode: Episode) -> int:
 _FOR_DATA = '''\
 """Answer the questions of a data file. (Replace this line: it is the environment's description.)"""
 
-from rl_cli.environments import (
-    Episode,
-    column_text,
-    final_answer,
-    last_number_is,
-    read_rows,
-    reward,
-    singles_out,
-)
+from rl_cli.environments import Episode, column_text, final_answer, read_rows, reward, singles_out
 
 # Suggested settings. Flags override them.
 DEFAULTS = {"data": FILE, "max_tokens": 64}
@@ -74,8 +66,7 @@ def correct(episode: Episode) -> bool:
 @reward(weight=0)
 def any_format(episode: Episode) -> bool:
     """Right in any wording. It is only logged, to tell a gain in skill from a gain in format."""
-    reply, answer = episode.reply, str(episode.task["answer"])
-    return correct(episode) or last_number_is(reply, answer) or singles_out(reply, answer)
+    return correct(episode) or singles_out(episode.reply, str(episode.task["answer"]))
 
 
 def plain(text: object) -> str:

@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -32,7 +33,7 @@ class Reading:
 @lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """The same for `Ground Truth`, `ground_truth` and `groundTruth`."""
-    return re.sub(r"[\s_\-\ufeff\u200b]|[:*]+\s*$", "", name).casefold()
+    return re.sub(r"[\s_\-\ufeff\u200b]|[:*]+\s*$", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def cell(row: Row, column: str | None) -> Any:
@@ -46,7 +47,7 @@ def cell(row: Row, column: str | None) -> Any:
     if value is None and "." in column:
         outer, _, inner = column.partition(".")
         value = cell(within, inner) if isinstance(within := cell(row, outer), dict) else None
-    return (value.strip() or None) if isinstance(value, str) else value
+    return (unicodedata.normalize("NFC", value.strip()) or None) if isinstance(value, str) else value
 
 
 def as_text(value: Any) -> str:

@@ -13,6 +13,7 @@ from ..environment import Environment
 from ..episode import Episode
 from ..extras import require_extra
 from ..maths.extract import final_answer
+from ..naming import singles_out
 from ..rewards import Reward
 from ..sandbox import RaisedInSandbox, SandboxedModule
 from ..task_list import Task
@@ -62,13 +63,20 @@ def build(
     def correct(episode: Episode) -> bool:
         return episode.rewards["score"] == 1
 
+    def any_format(episode: Episode) -> bool:
+        return correct(episode) or singles_out(episode.reply, str(episode.task.get("answer", "")))
+
     return Environment(
         name=source.name,
         description=f"reasoning-gym's {name}.",
         path=source.address,
         defaults={},
         tasks=tasks,
-        rewards=[Reward("score", score, 1.0, False), Reward("correct", correct, 0.0, False)],
+        rewards=[
+            Reward("score", score, 1.0, False),
+            Reward("correct", correct, 0.0, False),
+            Reward("any_format", any_format, 0.0, False),
+        ],
         play=None,
         holds_out_test=True,
     )

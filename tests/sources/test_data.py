@@ -183,6 +183,17 @@ def test_bad_rows_stop_the_load_or_are_counted():
     assert splits_of(path, skip_bad_rows=True).dropped["bad_rows"] == 2
 
 
+def test_a_missing_value_among_numbers_is_not_taken_in_silence():
+    def with_answer(answer):
+        return write("rows.jsonl", [*numbered(9), {"question": "Open?", "answer": answer}])
+
+    for mark in ("n/a", "NaN", "NA"):
+        assert f"1 of the first 10, such as {mark!r}" in " ".join(opened(with_answer(mark)).notes)
+    assert "such as" not in " ".join(opened(with_answer("\\sqrt{2}")).notes)
+    with pytest.raises(UsageError, match=r"line 10: the answer #DIV/0! is a spreadsheet's error"):
+        splits_of(with_answer("#DIV/0!"))
+
+
 def test_test_is_held_out_by_content_unless_it_is_given():
     carved = splits_of(write("rows.jsonl", numbered(100) + numbered(10)))
     assert [len(carved.train), len(carved.validation), len(carved.test)] == [81, 9, 10]

@@ -46,6 +46,7 @@ def workbook(name, **sheets):
 
 SAVED = {
     "bom_crlf.csv": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "accents_apart.csv": CLEAN.replace("é", "e\u0301"),
     "mac.csv": CLEAN.replace("\n", "\r"),
     "SHOUTED.CSV": CLEAN.replace("question,answer", " QUESTION , Answer "),
     "semicolons.csv": "sep=;\n" + as_csv(ROWS, delimiter=";"),

@@ -17,6 +17,8 @@ def test_tasks_follow_their_config_and_are_scored_by_the_librarys_rule():
         assert sum(map(task["prompt"].count, (" + ", " - "))) == 1
         assert scored(environment, task, f"<answer>0</answer> No: {task['solution']}").rewards["correct"] == 1
         assert scored(environment, task, "<answer>many</answer>").reward == 0
+        loose = scored(environment, task, f"That makes {task['answer']}, I think.").rewards
+        assert (loose["correct"], loose["any_format"]) == (0, 1)
 
 
 def test_a_scorer_that_executes_the_reply_does_so_in_the_sandbox(folder):

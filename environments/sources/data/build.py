@@ -19,7 +19,7 @@ from ..address import Source
 from .answers import ANSWER_COLUMNS, SOLUTION_COLUMNS, Columns, VerifierName, suitable_verifier
 from .choices import AnswerForm, Choice, answer_form, choice_columns
 from .files import find_files
-from .maths import Maths
+from .maths import Maths, describe_strays
 from .prompts import PROMPT_COLUMNS, Prompts, template_fields
 from .table import Table
 from .verifiers import Exact, Judge, Overlap, Pattern, SameJson, Verifier
@@ -103,6 +103,7 @@ def build(
         notes=[
             _describe_columns(table, columns),
             f"Verifier: {name}, so {chosen.says}." + ("" if verifier else " --verifier chooses another."),
+            *(describe_strays(given) if name == "math" else []),
             *([f'Prompts end with "{instruction}" (--instruction changes that).'] if instruction else []),
             describe_test(table),
         ],

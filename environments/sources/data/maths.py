@@ -13,6 +13,7 @@ from .verifiers import FormVerifier
 
 _PLAIN = re.compile(r"-?\d{1,100}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?: [\d:]+)?|\d\d?-[A-Z][a-z]{2}|\d\d?/\d\d?/\d{2,4}")
+_SHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|[A-Z/0]+!)")
 _COMMA_DECIMAL = re.compile(r"(?:\d+|\d{1,3}(?:[. \u00a0\u202f]\d{3})+),\d+")
 _ACCOUNTANTS_MINUS = re.compile(r"\([$€£]?(?:\d+|\d{1,3}(?:,\d{3})+(?=\.))(?:\.\d+)?\)|[\d.,]+-")
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")
@@ -37,6 +38,10 @@ class Maths(FormVerifier):
         text = self._with_decimal_point(marked_answer(text) or text)
         if self._delimiter and _ACCOUNTANTS_MINUS.fullmatch(text):
             raise ValueError(f"the answer {text} may be negative. Write it with a minus in front, or bare.")
+        if _SHEET_ERROR.fullmatch(text):
+            raise ValueError(
+                f"the answer {text} is a spreadsheet's error. Correct it, or give --skip-bad-rows."
+            )
         if _DATE.fullmatch(text):
             raise ValueError(
                 f"the answer {text} is a date, perhaps a fraction that a spreadsheet changed. "
@@ -111,3 +116,14 @@ def looks_mathematical(answer: Any) -> bool:
         return True
     is_formula = _FORMULA.fullmatch(text) and re.search(r"[\\^=]|\d ?[,+] ?\d", text)
     return bool(is_formula or (_AROUND_NUMBER.fullmatch(text) and not re.search("[A-Za-z]", text)))
+
+
+def describe_strays(answers: list[Any]) -> list[str]:
+    """Among numbers, words are often a mark for a missing value, such as n/a."""
+    strays = [as_text(answer) for answer in answers if not looks_mathematical(answer)]
+    if not strays:
+        return []
+    return [
+        f"Answers that look like no number or formula: {len(strays)} of the first {len(answers):,}, "
+        f"such as {strays[0]!r:.40}. Correct or delete any that stands for a missing value."
+    ]
