@@ -153,6 +153,14 @@ def test_a_chat_becomes_prompt_and_solution():
     assert episode.reward == 1 and episode.messages == chats[0]
 
 
+def test_a_long_chat_below_the_sampled_rows_is_still_asked_its_last_question(monkeypatch):
+    monkeypatch.setattr(table, "SAMPLE_ROWS", 1)
+    chat = say("Hi", "Hello", "Spell cat", "cat")
+    path = write("rows.jsonl", [{"messages": say("Spell dog", "dog")}, {"messages": chat}])
+    episode = played(opened(path), all_tasks(path)[0], "cat")
+    assert episode.reward == 1 and episode.messages == chat
+
+
 @pytest.mark.parametrize(
     ("content", "mark", "meant"),
     [

@@ -9,18 +9,19 @@ from pydantic import PositiveInt
 
 from ....agent.errors import UsageError
 from ...environment import Environment
-from ...episode import Episode
+from ...episode import Episode, Message
 from ...formats.delimited import find_layout
-from ...formats.reading import Reading, column_key
+from ...formats.reading import Reading, Row, column_key
 from ...mcp_client import check_mcp_servers, mcp_tools
 from ...partner import partner_endpoint
 from ...rows import data_format
+from ...task_list import Task
 from ..address import Source
 from .answers import ANSWER_COLUMNS, SOLUTION_COLUMNS, Columns, VerifierName, suitable_verifier
 from .choices import AnswerForm, Choice, answer_form, choice_columns
 from .files import find_files
 from .maths import Maths, describe_strays
-from .prompts import PROMPT_COLUMNS, Prompts, template_fields
+from .prompts import PROMPT_COLUMNS, Prompt, Prompts, template_fields
 from .table import Table
 from .verifiers import Exact, Judge, Overlap, Pattern, SameJson, Verifier
 
@@ -85,17 +86,18 @@ def build(
         is_told = not texts or any("\\boxed" in text or "####" in text for text in texts)
         instruction = "" if is_told else chosen.instruction
     urls = check_mcp_servers(mcp_url)
-    has_turns = any(isinstance(solution, list) for solution in solutions)
+    has_turns = not urls and any(isinstance(solution, list) for solution in solutions)
+
+    def to_task(row: Row) -> Task:
+        task = columns.task(row, chosen, instruction)
+        return task if has_turns else _from_last_question(task)
+
     return Environment(
         name=source.name,
         description=f"Answer the tasks in {source.address}.",
         path=source.address,
         defaults={"max_tokens": 32} if name == "choice" and not mcp_url else {},
-        tasks=partial(
-            table.tasks,
-            to_task=lambda row: columns.task(row, chosen, instruction),
-            skips_bad=skip_bad_rows,
-        ),
+        tasks=partial(table.tasks, to_task=to_task, skips_bad=skip_bad_rows),
         rewards=chosen.rewards(),
         play=partial(_with_tools, urls=urls) if urls else _last_turn if has_turns else None,
         play_skips_turns=not urls,
@@ -174,6 +176,20 @@ async def _last_turn(episode: Episode) -> None:
     """In a chat of several turns the model writes the last reply, which is the one that has an answer."""
     prompt: Any = episode.task.get("prompt", "")
     if isinstance(later := episode.task.get("solution"), list):
-        start = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        prompt = [*start, *later[:-1]]
+        prompt = _continued(prompt, later[:-1])
     await episode.policy().ask(prompt)
+
+
+def _from_last_question(task: Task) -> Task:
+    """Where only the prompt is asked, it must reach to the question that the answer belongs to."""
+    later = task.get("solution")
+    if not isinstance(later, list):
+        return task
+    cut = max((place for place, message in enumerate(later, 1) if message["role"] == "user"), default=0)
+    return (
+        task | {"prompt": _continued(task["prompt"], later[:cut]), "solution": later[cut:]} if cut else task
+    )
+
+
+def _continued(prompt: Prompt, messages: list[Message]) -> list[Message]:
+    return [*([{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt), *messages]
