@@ -50,6 +50,10 @@ def find_environment(name_or_path: str | Path) -> Path | str:
         refuse_known_keys(text, "Reach the server through a local proxy that adds the key.")
     if remote := remote_address(text):
         return remote
+    if "://" in text:
+        raise UsageError(
+            "An address must be like http://localhost:8000, with no password or query, or hf:OWNER/NAME."
+        )
     if (helper := _user_folder() / f"{text}.py").is_file():
         raise UsageError(f"{helper} is not an environment: it needs `def tasks(split)`.")
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from ...agent.errors import UsageError
+from .estimate import clearly_differ
 from .extract import final_answer, last_number
 from .plain import MAX_LENGTH, Number, clean, qualifiers, read_number, to_latex
 from .symbolic import start_worker, symbolically_equal
@@ -68,7 +69,8 @@ def _equal(given: str, gold: str) -> bool:
     # "9 + 11" is no answer to "What is 9 + 11?", and a policy soon learns to copy the question.
     if gold_number and "=" not in ours and _SUM.search(ours):
         return False
-    return bool(ours) and symbolically_equal(_for_parser(given, given_number), _for_parser(gold, gold_number))
+    pair = _for_parser(given, given_number), _for_parser(gold, gold_number)
+    return bool(ours) and not clearly_differ(*pair) and symbolically_equal(*pair)
 
 
 def _same_number(given: Number, gold: Number) -> bool:

@@ -74,3 +74,10 @@ def test_listing_imports_nothing_heavy():
     script = "import sys, rl_cli.environments.discovery as d; d.list_environments(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-P", "-c", script], text=True).split()
     assert not {"asyncio", "pydantic", "sympy", "torch"} & set(modules)
+
+
+@pytest.mark.parametrize("url", ["http://me:hush@127.0.0.1:1", "http://127.0.0.1:1/?key=hush"])
+def test_an_address_with_a_password_or_query_is_refused_and_not_repeated(url):
+    with pytest.raises(UsageError, match="no password or query") as refusal:
+        find_environment(url)
+    assert "hush" not in str(refusal.value)
