@@ -13,7 +13,7 @@ GYM = "reasoning-gym:"
 PROJECT_CONFIG = "config.yml"
 
 _HUB_FORMS = re.compile(r"(?:hf://datasets/|hf:|https://huggingface\.co/datasets/)([\w.-]+(?:/[\w.-]+)?)/?")
-_SERVER = re.compile(r"(?:http|ws)(s?://[^\s/?#@]+[^\s?#]*?)(?:/ws)?/?", re.IGNORECASE)
+_SERVER = re.compile(r"(?:http|ws)(s?://[^\s/?#@]+(?:/[^\s?#]*?)??)(?:/ws)?/?", re.IGNORECASE)
 
 
 def remote_address(text: str) -> str | None:
