@@ -60,7 +60,7 @@ def faults(status):
         (
             'first == "yes" and random.Random(n).random() < 0.5',
             "correct",
-            {"max_tokens": 1, "learning_rate": 0.005, "total_steps": 50},
+            {"max_tokens": 1, "temperature": 0.4},
             "entropy_collapse",
             "Entropy",
         ),
