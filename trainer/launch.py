@@ -15,9 +15,12 @@ from typing import IO, Any
 
 from ..agent.errors import Failure, UsageError
 from .files import Json, read_json
+from .mirror import KEY as MIRROR_KEY
+from .mirror import mirror_environment, note_state
 from .runs import Run, create_run
 
-AGENT_KEYS = ("OPENROUTER_API_KEY", "OPENAI_API_KEY")
+# Workers run environment code, and need none of these.
+WITHHELD_KEYS = ("OPENROUTER_API_KEY", "OPENAI_API_KEY", MIRROR_KEY)
 
 # The package is loaded by path and -P keeps the working folder off sys.path, so a user's own
 # random.py or tools.py shadows nothing, and a checkout works without being installed.
@@ -26,8 +29,7 @@ import importlib.util, sys
 spec = importlib.util.spec_from_file_location("rl_cli", sys.argv[1])
 sys.modules["rl_cli"] = module = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(module)
-from rl_cli.trainer.worker import main
-main(*sys.argv[2:])
+importlib.import_module(f"rl_cli.trainer.{sys.argv[2]}").main(*sys.argv[3:])
 """
 
 
@@ -103,7 +105,32 @@ def _detach(job: str, run: Run, lock: IO[str], *arguments: str) -> None:
         run.update_status(pid=process.pid)
     assert process.stdin
     process.stdin.close()
-    threading.Thread(target=process.wait, daemon=True).start()  # leaves no zombie in a long conversation
+    _reap(process)
+    try:
+        _start_mirror(run)
+    except (OSError, Failure) as error:
+        note_state(run, error=str(error))
+
+
+def _start_mirror(run: Run) -> None:
+    if variables := mirror_environment(run):
+        (run.path / "wandb").mkdir(exist_ok=True)
+        with (run.path / "wandb" / "mirror.log").open("a") as log:
+            process = subprocess.Popen(
+                _command("mirror", str(run.path)),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=run.path,
+                env=variables,
+                start_new_session=True,
+            )
+        _reap(process)
+
+
+def _reap(process: subprocess.Popen[bytes]) -> None:
+    """Leaves no zombie in a long conversation."""
+    threading.Thread(target=process.wait, daemon=True).start()
 
 
 def _value(answer: Json) -> Json:
@@ -124,7 +151,12 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
 
 
 def worker_command(*arguments: str) -> list[str]:
-    return [sys.executable, "-P", "-u", "-c", BOOTSTRAP, str(sys.modules["rl_cli"].__file__), *arguments]
+    return _command("worker", *arguments)
+
+
+def _command(module: str, *arguments: str) -> list[str]:
+    package = str(sys.modules["rl_cli"].__file__)
+    return [sys.executable, "-P", "-u", "-c", BOOTSTRAP, package, module, *arguments]
 
 
 def _spawn(arguments: list[str], log: IO[str], inherited: int | None = None) -> subprocess.Popen[bytes]:
@@ -147,4 +179,4 @@ def _worker_environment() -> dict[str, str]:
         "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages, where the system gives them on request
         "HF_HUB_DISABLE_TELEMETRY": "1",
     }
-    return defaults | {name: value for name, value in os.environ.items() if name not in AGENT_KEYS}
+    return defaults | {name: value for name, value in os.environ.items() if name not in WITHHELD_KEYS}

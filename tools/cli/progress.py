@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterator
 
+from rich.console import RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
 
@@ -19,6 +20,8 @@ PHASES = {
     "baseline": "Scoring the base model",
     "evaluating": "Scoring the trained model",
 }
+# In these phases a resumed run has not yet cut its records back, so they may hold scores that will go.
+UNSETTLED = ("starting", "waiting", "loading")
 BAR_WIDTH = 14
 LOG_SECONDS = 10
 
@@ -26,7 +29,7 @@ LOG_SECONDS = 10
 @contextlib.contextmanager
 def working(text: str) -> Iterator[None]:
     """A spinner, in a terminal only."""
-    with _live(Spinner("dots", text)) if err.is_terminal else contextlib.nullcontext():
+    with live(Spinner("dots", text)) if err.is_terminal else contextlib.nullcontext():
         yield
 
 
@@ -42,21 +45,19 @@ class Progress:
         for warning in status["warnings"]:
             if self._is_news(status, warning):
                 note(("Warning: ", "yellow"), warning)
-        for line in status["evals"]:
+        for line in settled_evals(status):
             text = f"Step {line['step']} on {line['split']}: {scores(line)}"
             if self._is_news(status, text):
                 note((text, "dim"))
         if status["status"] not in ACTIVE:
             self.clear()
-        elif err.is_terminal:
-            self.spin(_describe(status, bar=True))
         else:
-            self._log(status)
+            self._draw(status)
 
     def spin(self, text: str) -> None:
         self._spinner.update(text=styled(text))
         if self._live is None and err.is_terminal:
-            self._live = _live(self._spinner)
+            self._live = live(self._spinner)
             self._live.start()
 
     def clear(self) -> None:
@@ -64,16 +65,22 @@ class Progress:
             self._live.stop()
             self._live = None
 
+    def _draw(self, status: Json) -> None:
+        if err.is_interactive:
+            self.spin("  ".join(describe(status, BAR_WIDTH)))
+        else:
+            self._log(status)
+
     def _is_news(self, status: Json, text: str) -> bool:
         is_news = (status["run_id"], text) not in self._told
         self._told.add((status["run_id"], text))
         return is_news
 
-    def _log(self, status: Json) -> None:
+    def _log(self, status: Json, *more: str) -> None:
         phase, step = self._logged
         is_due = status["step"] != step and time.monotonic() - self._logged_at >= LOG_SECONDS
         if status["phase"] != phase or is_due:
-            note(_describe(status, bar=False))
+            note("  ".join([*describe(status), *more]))
             self._logged, self._logged_at = (status["phase"], status["step"]), time.monotonic()
 
 
@@ -82,19 +89,27 @@ def scores(figures: Json) -> str:
     return f"reward {number(figures['reward'])}{accuracy}"
 
 
-def _describe(status: Json, bar: bool) -> str:
+def settled_evals(status: Json) -> list[Json]:
+    # A run that failed or was stopped may never have left those phases.
+    is_settled = status["status"] in (*ACTIVE, "completed") and status["phase"] not in UNSETTLED
+    return status["evals"] if is_settled else []
+
+
+def describe(status: Json, bar_width: int = 0) -> list[str]:
     if status["phase"] != "training":
-        return PHASES.get(status["phase"], "Finishing")
+        return [PHASES.get(status["phase"], "Finishing")]
     parts = [f"Step {status['step']}/{status['total_steps']}"]
-    if bar:
-        filled = BAR_WIDTH * status["step"] // status["total_steps"]
-        parts.append("█" * filled + "░" * (BAR_WIDTH - filled))
+    if bar_width:
+        filled = bar_width * status["step"] // status["total_steps"]
+        parts.append("█" * filled + "░" * (bar_width - filled))
     if status["recent"] and status["recent"]["reward"] is not None:
         parts.append(scores(status["recent"]))
     if status["seconds_left"] is not None:
         parts.append(f"{duration(status['seconds_left'])} left")
-    return "  ".join(parts)
+    return parts
 
 
-def _live(spinner: Spinner) -> Live:
-    return Live(spinner, console=err, transient=True, redirect_stdout=False, redirect_stderr=False)
+def live(content: RenderableType, moves: bool = True) -> Live:
+    return Live(
+        content, console=err, auto_refresh=moves, transient=True, redirect_stdout=False, redirect_stderr=False
+    )

@@ -1,14 +1,18 @@
 """Following a run to its end, and what Ctrl-C does to it."""
 
+import time
 from dataclasses import replace
 
 from ...trainer.runs import ACTIVE, Run
 from ..monitor import Monitor
 from ..workbench import Workbench
+from .live_view import LiveView
 from .progress import Progress
 from .reply import INTERRUPTED, Reply
 from .result_view import show_results
 from .terminal import note
+
+POLL_SECONDS = 0.5
 
 
 def train(workbench: Workbench, resumed: str | None = None) -> Reply:
@@ -20,7 +24,7 @@ def train(workbench: Workbench, resumed: str | None = None) -> Reply:
             (run.id, "bold"),
             ". Ctrl-C stops it with a checkpoint.",
         )
-        follow(run, Progress())
+        follow(run, LiveView(run))
         note()
     except KeyboardInterrupt:
         if not workbench.started:
@@ -31,8 +35,14 @@ def train(workbench: Workbench, resumed: str | None = None) -> Reply:
 
 
 def follow(run: Run, progress: Progress) -> None:
+    monitor = Monitor(sees_test=True)
     try:
-        Monitor(sees_test=True, on_progress=progress.show).follow(run)
+        while True:
+            status = monitor.rl_check_status(str(run.path))
+            progress.show(status)
+            if status["status"] not in ACTIVE:
+                return
+            time.sleep(POLL_SECONDS)
     finally:
         progress.clear()
 
@@ -50,6 +60,6 @@ def stop_after_interrupt(run: Run) -> None:
 
 def run_reply(run: Run) -> Reply:
     """A run's results, with the exit code that its files call for."""
-    results = Monitor(sees_test=True).rl_get_results(run.id)
+    results = Monitor(sees_test=True).rl_get_results(str(run.path))
     exit_code = 0 if results["status"] == "completed" else run.status().get("exit_code") or 1
     return Reply(results, show_results, exit_code)

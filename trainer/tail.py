@@ -1,0 +1,46 @@
+"""Reads a run's records as they grow, in memory that does not grow with them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+PLACE = re.compile(rb'\{"step": (\d+)(?:, "split": "(\w+)")?')
+
+
+class Tail:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.rewind()
+
+    def rewind(self) -> None:
+        self.offset = 0  # of the line last given
+        self._line = b""
+
+    def was_cut(self) -> bool:
+        """Whether resuming has cut the file back past the line last given. It may have grown again since."""
+        if not self._line:
+            return False
+        with self._path.open("rb") as file:
+            file.seek(self.offset)
+            return file.read(len(self._line)) != self._line
+
+    def lines(self) -> Iterator[bytes]:
+        """The whole lines not yet given. After a cut, that is all of them."""
+        if not self._path.exists():
+            return
+        if self.was_cut():
+            self.rewind()
+        with self._path.open("rb") as file:
+            file.seek(self.offset + len(self._line))
+            for line in file:
+                if not line.endswith(b"\n"):
+                    return
+                self.offset += len(self._line)
+                self._line = line
+                yield line
+
+
+def place_of(line: bytes) -> tuple[int, str]:
+    """A record's step and split, with which it begins. Most lines then need no parsing."""
+    match = PLACE.match(line)
+    return (int(match[1]), (match[2] or b"").decode()) if match else (-1, "")

@@ -1,0 +1,30 @@
+"""Recorded episodes as text of a bounded length."""
+
+import json
+
+from .files import Json
+
+MOST_CHARACTERS = 4000
+
+
+def split_prompt(messages: list[Json]) -> tuple[list[Json], list[Json]]:
+    """The messages before the model's first reply, and the rest."""
+    first = next((n for n, message in enumerate(messages) if message["role"] == "assistant"), len(messages))
+    return messages[:first], messages[first:]
+
+
+def dialogue(messages: list[Json]) -> str:
+    """A lone message stands without its role. The middle of a long text is left out."""
+    text = "\n\n".join(
+        f"[{message['role']}] {_content(message)}" if len(messages) > 1 else _content(message)
+        for message in messages
+    )
+    if (excess := len(text) - MOST_CHARACTERS) > 0:
+        half = MOST_CHARACTERS // 2
+        text = f"{text[:half]}\n[... {excess:,} characters left out ...]\n{text[-half:]}"
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _content(message: Json) -> str:
+    calls = [json.dumps(call["function"], ensure_ascii=False) for call in message.get("tool_calls", ())]
+    return "\n".join(filter(None, [message.get("content"), *calls]))
