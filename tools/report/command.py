@@ -1,0 +1,27 @@
+"""The shell command that repeats a run."""
+
+import json
+import shlex
+
+from ...environments.discovery import list_environments
+from ...trainer.files import Json
+from ..cli.catalogue import dashed
+
+WIDTH = 100
+
+
+def repeat_command(spec: Json) -> str:
+    """It names every setting, because an environment's DEFAULTS would decide one that was left out."""
+    names = {str(found.file_path): found.name for found in list_environments()}
+    lines = [shlex.join(["rl-cli", "train", names.get(spec["environment_path"], spec["environment_path"])])]
+    config = dict(spec["config"])
+    options = config.pop("options")
+    for name, value in (options | config).items():
+        if value is None:
+            continue
+        flag = f"{dashed(name)}={shlex.quote(value if isinstance(value, str) else json.dumps(value))}"
+        if len(lines[-1]) + len(flag) < WIDTH:
+            lines[-1] += f" {flag}"
+        else:
+            lines.append(f"  {flag}")
+    return " \\\n".join(lines)

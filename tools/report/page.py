@@ -1,0 +1,119 @@
+"""Gathers what a report says of its runs, and fills in the templates."""
+
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from ...trainer.comparison import why_incomparable
+from ...trainer.files import Json
+from ...trainer.runs import Run
+from ..cli.result_view import VERDICTS
+from ..cli.terminal import duration, number, percent, plain
+from ..loop.journal import journal_of
+from ..monitor import Monitor
+from . import charts
+from .changes import changes_of
+from .command import repeat_command
+from .series import series_of
+
+MOST_RUNS = charts.MOST_LINES
+
+
+def render(runs: Sequence[Run]) -> str:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"duration": duration, "score": _score, "gain": _gain, "setting": _setting}
+    templates.globals |= {"VERDICTS": VERDICTS, "FRAME": charts}
+    described = [_describe(run) for run in runs]
+    return templates.get_template("page.html").render(
+        runs=described,
+        comparison=_compare(runs, described) if len(runs) > 1 else None,
+        written=time.strftime("%Y-%m-%d %H:%M %Z"),
+    )
+
+
+def _describe(run: Run) -> Json:
+    monitor, spec, result = Monitor(sees_test=True), run.spec(), run.result()
+    results, series = monitor.rl_get_results(str(run.path)), series_of(run)
+    settings = dict(spec["config"])
+    options = settings.pop("options")
+    return {
+        "id": run.id,
+        "spec": spec,
+        "status": monitor.rl_check_status(str(run.path)),
+        "results": results,
+        "gains": _gains(results) if result else [],
+        "series": series,
+        "charts": charts.charts_of(series),
+        "changes": changes_of(run, result) if result else None,
+        "journal": journal_of(run),
+        "settings": options | settings,
+        "command": repeat_command(spec),
+    }
+
+
+def _gains(results: Json) -> list[Json]:
+    """The gain that decides the verdict, then those that say what it is made of."""
+    metric = results["metric"]
+    overall = results | {side: results[side][metric] for side in ("baseline", "final")}
+    rows = [overall | {"name": metric.capitalize(), "meaning": "", "metric": metric}]
+    meanings = {
+        "format": ("Format", "FORMAT"),
+        "skill": ("Skill", "SKILL"),
+        "pass_at_k": ("Pass@{k}", "Right at least once in {k} sampled tries"),
+    }
+    for key, (name, meaning) in meanings.items():
+        if part := results[key]:
+            rows.append(part | {"name": name.format(**part), "meaning": meaning.format(**part), "metric": "accuracy"})
+    for row in rows:
+        row["reach"] = _reach([other for other in rows if other["metric"] == row["metric"]])
+    return rows
+
+
+def _reach(rows: list[Json]) -> float:
+    """How far from zero a drawing of their intervals must go."""
+    return max((abs(bound) for row in rows for bound in row["gain_interval"] or ()), default=0) or 1.0
+
+
+def _compare(runs: Sequence[Run], described: list[Json]) -> Json:
+    differing = [
+        name
+        for name in {name: None for run in described for name in run["settings"]}
+        if any(run["settings"].get(name) != described[0]["settings"].get(name) for run in described)
+    ]
+    comparison = {"why_not": why_incomparable(runs), "differing": differing, "order": described, "charts": []}
+    if comparison["why_not"]:
+        return comparison
+    scored = [run for run in described if run["gains"]]
+    metric = scored[0]["results"]["metric"] if scored else "reward"
+    order = sorted(scored, key=lambda run: -run["gains"][0]["final"])
+    order += [run for run in described if not run["gains"]]
+    overlays = charts.overlays({run["id"]: run["series"] for run in order}, metric)
+    return comparison | {"order": order, "charts": overlays}
+
+
+def _printable(value: Any) -> Any:
+    return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _score(value: float | None, metric: str = "reward") -> str:
+    return percent(value) if metric == "accuracy" else number(value)
+
+
+def _gain(value: float, metric: str = "reward") -> str:
+    return f"{value * 100:+.1f}" if metric == "accuracy" else f"{value:+.3f}"
+
+
+def _setting(value: Any) -> str:
+    return value if isinstance(value, str) else "-" if value is None else json.dumps(value, ensure_ascii=False)

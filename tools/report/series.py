@@ -1,0 +1,61 @@
+"""A run's figures over its steps, thinned to what a chart can show."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from ...trainer.files import Json
+from ...trainer.runs import Run
+from ...trainer.tail import Tail
+from ..curves import Point, averaged
+
+MOST_POINTS = 200
+AS_RECORDED = ("reward", "accuracy", "useful_groups", "cut_off", "entropy", "kl", "grad_norm", "seconds")
+
+
+@dataclass(frozen=True)
+class Series:
+    steps: dict[str, list[Point]]  # by figure; a named reward's is "rewards/NAME"
+    validation: dict[str, list[Point]]
+    steps_a_point: int
+    seconds: float
+
+
+def series_of(run: Run) -> Series:
+    width = math.ceil(max((line["step"] for line in run.metrics(last=1)), default=1) / MOST_POINTS)
+    lines = map(json.loads, Tail(run.path / "metrics.jsonl").lines())
+    steps: dict[str, list[Point]] = defaultdict(list)
+    seconds = 0.0
+    for _, stretch in groupby(lines, lambda line: (line["step"] - 1) // width):
+        points: dict[str, list[Point]] = defaultdict(list)
+        for line in stretch:
+            seconds += line.get("seconds", 0)
+            for name, value in _figures(line):
+                if value is not None:
+                    points[name].append((line["step"], value))
+        for name, stretch_points in points.items():
+            steps[name] += averaged(stretch_points, len(stretch_points))
+    return Series(dict(steps), _validation(run), width, seconds)
+
+
+def _figures(line: Json) -> Iterator[tuple[str, float | None]]:
+    for name in AS_RECORDED:
+        yield name, line.get(name)
+    for name, value in line.get("rewards", {}).items():
+        yield f"rewards/{name}", value
+    if line.get("supervised"):
+        yield "loss", line.get("loss")  # the policy's loss says nothing about progress
+    if line.get("seconds") and "num_completion_tokens" in line:
+        yield "tokens_per_second", line["num_completion_tokens"] / line["seconds"]
+
+
+def _validation(run: Run) -> dict[str, list[Point]]:
+    by_step = {line["step"]: line for line in run.evals() if line["split"] == "validation"}
+    curves = {}
+    for name in ("reward", "accuracy"):
+        if points := sorted((step, line[name]) for step, line in by_step.items() if line[name] is not None):
+            curves[name] = averaged(points, math.ceil(len(points) / MOST_POINTS))
+    return curves
