@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..agent.endpoint import read_variables
-from .files import read_json
+from .files import Json, read_json
 from .mirror_records import Records, summary_of
 from .runs import ACTIVE, Run
 
@@ -33,7 +33,10 @@ def mirror_environment(run: Run) -> dict[str, str] | None:
 
 def mirror_warning(run: Run) -> str | None:
     error = _state(run).get("error")
-    return error and f"Weights & Biases lacks some or all of this run. Training is not affected. {error}"
+    return error and (
+        f"Weights & Biases lacks some or all of this run ({error}). Training is not affected. "
+        f"Check {KEY} and the network; a resumed run sends what is missing."
+    )
 
 
 def note_state(run: Run, **fields: Any) -> None:
@@ -48,8 +51,8 @@ def main(folder: str) -> None:
             _mirror(run)
         except Exception as error:
             traceback.print_exc()
-            cause = f"{type(error).__name__}: {error}".replace(os.environ[KEY], "[key hidden]")
-            note_state(run, error=f"{cause[:400]} (Check {KEY} and the network.)")
+            cause = " ".join(f"{type(error).__name__}: {error}".split())
+            note_state(run, error=cause.replace(os.environ[KEY], "[key hidden]")[:400])
 
 
 def _mirror(run: Run) -> None:
@@ -69,7 +72,7 @@ def _mirror(run: Run) -> None:
         save_code=False,
         finish_timeout_raises=True,
         stop_on_fatal_error=True,
-        stop_fn=lambda: note_state(run, error="It refused an upload, or the run was stopped on its page."),
+        stop_fn=lambda: note_state(run, error="it refused an upload, or the run was stopped on its page"),
     )
     remote = wandb.init(
         id=run.id[-64:],
@@ -83,7 +86,8 @@ def _mirror(run: Run) -> None:
     url = None if remote.offline else remote.url
     note_state(run, url=url, project=remote.project, entity=remote.entity or None)
     # A server knows how far it got, even if the last mirror was killed. Offline, only our note does.
-    records = Records(run, state.get("offline_step", -1) + 1 if remote.offline else remote.step)
+    sent = state.get("offline_step", -1) if remote.offline else remote.summary.get("_step", -1)
+    records = Records(run, first_step=sent + 1)
     config = None
     while True:
         status, spec = run.status(), run.spec()  # before the records, so that an ended run's are all read
@@ -102,5 +106,5 @@ def _mirror(run: Run) -> None:
     remote.finish(exit_code=int(status.get("status") == "failed"))
 
 
-def _state(run: Run) -> dict[str, Any]:
+def _state(run: Run) -> Json:
     return read_json(run.path / "wandb.json") or {}

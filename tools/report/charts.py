@@ -56,7 +56,9 @@ def charts_of(series: Series) -> list[Chart]:
 def overlays(runs: Mapping[str, Series], metric: str) -> list[Chart]:
     charts = [
         _chart("Training reward", {name: series.steps.get("reward") for name, series in runs.items()}),
-        _chart(f"Validation {metric}", {name: series.validation.get(metric) for name, series in runs.items()}),
+        _chart(
+            f"Validation {metric}", {name: series.validation.get(metric) for name, series in runs.items()}
+        ),
     ]
     return [chart for chart in charts if chart]
 

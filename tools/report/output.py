@@ -15,7 +15,9 @@ def check_target(path: Path) -> Path:
         if not path.parent.is_dir():
             raise UsageError(f"There is no folder {path.parent}. Create it, or give another --output.")
         if path.exists() and not _is_report(path):
-            raise UsageError(f"{path} exists and is not a report, so it is left alone. Give another --output.")
+            raise UsageError(
+                f"{path} exists and is not a report, so it is left alone. Give another --output."
+            )
     except OSError as error:
         raise _cannot_write(path, error) from None
     return path

@@ -75,7 +75,9 @@ def _gains(results: Json) -> list[Json]:
     }
     for key, (name, meaning) in meanings.items():
         if part := results[key]:
-            rows.append(part | {"name": name.format(**part), "meaning": meaning.format(**part), "metric": "accuracy"})
+            rows.append(
+                part | {"name": name.format(**part), "meaning": meaning.format(**part), "metric": "accuracy"}
+            )
     for row in rows:
         row["reach"] = _reach([other for other in rows if other["metric"] == row["metric"]])
     return rows
@@ -116,4 +118,6 @@ def _gain(value: float, metric: str = "reward") -> str:
 
 
 def _setting(value: Any) -> str:
-    return value if isinstance(value, str) else "-" if value is None else json.dumps(value, ensure_ascii=False)
+    return (
+        value if isinstance(value, str) else "-" if value is None else json.dumps(value, ensure_ascii=False)
+    )

@@ -1,0 +1,3 @@
+from cli.conftest import folder
+
+__all__ = ["folder"]
