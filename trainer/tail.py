@@ -13,7 +13,7 @@ class Tail:
         self.rewind()
 
     def rewind(self) -> None:
-        self.offset = 0  # of the line last given
+        self._offset = 0  # of the line last given
         self._line = b""
 
     def was_cut(self) -> bool:
@@ -21,7 +21,7 @@ class Tail:
         if not self._line:
             return False
         with self._path.open("rb") as file:
-            file.seek(self.offset)
+            file.seek(self._offset)
             return file.read(len(self._line)) != self._line
 
     def lines(self) -> Iterator[bytes]:
@@ -31,11 +31,11 @@ class Tail:
         if self.was_cut():
             self.rewind()
         with self._path.open("rb") as file:
-            file.seek(self.offset + len(self._line))
+            file.seek(self._offset + len(self._line))
             for line in file:
                 if not line.endswith(b"\n"):
                     return
-                self.offset += len(self._line)
+                self._offset += len(self._line)
                 self._line = line
                 yield line
 

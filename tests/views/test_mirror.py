@@ -72,7 +72,7 @@ def test_a_real_run_is_mirrored_without_its_test_tasks_or_the_key(folder, tiny_m
     assert (config["environment"], config["eval_every"], config["precision"]) == (
         "agree",
         2,
-        run.spec()["precision"],
+        run.spec()["config"]["precision"],
     )
     summary = values(item for record in records for item in record.summary.update)
     assert (summary["result/gain"], summary["result/verdict"]) == (results["gain"], results["verdict"])

@@ -41,6 +41,7 @@ def scored_run(before, after, reply="new", **config):
     for step, text, scores in ((0, "old", before), (10, reply, after)):
         rows = [episode(step, "test", f"task {n}", f"{text} {n}", score) for n, score in enumerate(scores, 1)]
         run.append("episodes.jsonl", rows)
+        run.append("evals.jsonl", [eval_line(step, "test", 0.5) | {"tasks": len(rows)}])
     return run
 
 
@@ -50,10 +51,11 @@ def test_a_stored_run_gets_every_part(folder):
     assert written == {"file_path": str(folder / f"report-{STORED.name}.html"), "runs": [STORED.name]}
     text = text_of(Path(written["file_path"]).read_text())
     parts = [
-        "Improved. Accuracy changed by +62.5 points (95% interval +34.4 to +81.0) on 24 held-out tasks",
+        "Improved. Gain in accuracy: +62.5 points (95% interval +34.4 to +81.0) on 24 held-out tasks",
         "correct 0.375 1.000 +0.625",
         "15 gained, 0 lost, 9 unchanged",
-        "Gained: the first 10 of 15 Task 2 say 4 3 3 Before, reward 0.000 a a 0 After, reward 1.000 yes yes yes",
+        "Gained: the first 10 of 15",
+        "Task 2 say 4 3 3 Before, reward 0.000 a a 0 After, reward 1.000 yes yes yes",
         "learning_rate 0.005",
         "rl-cli train /project/agree.py --base-model=model",
     ]
@@ -92,7 +94,7 @@ def test_format_skill_caveats_and_the_journal_are_shown(folder, monkeypatch):
         }
 
     more = {
-        "format": part(0.5, 1.0, "improved"),
+        "format": part(-0.5, 0.0, "improved"),
         "skill": part(0.5, 0.52, "no_detectable_change"),
         "pass_at_k": part(0.9, 0.7, "worse") | {"k": 8},
         "times_scored": 3,
@@ -105,7 +107,7 @@ def test_format_skill_caveats_and_the_journal_are_shown(folder, monkeypatch):
     monkeypatch.setattr(page_module, "journal_of", lambda run: ideas)
     text = text_of(page_of(run.id))
     parts = [
-        "50.0% 100.0% +50.0 +40.0 to +60.0 Improved",
+        "-50.0% 0.0% +50.0 +40.0 to +60.0 Improved",
         "50.0% 52.0% +2.0 -8.0 to +12.0 No detectable change",
         "8 sampled tries 90.0% 70.0% -20.0 -30.0 to -10.0 Worse",
         "Mind the gap.",

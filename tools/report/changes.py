@@ -1,15 +1,11 @@
 """The tasks on which the trained model does better or worse than its baseline."""
 
-import json
-from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import isclose
-from pathlib import Path
 
+from ...trainer.comparison import evaluated
 from ...trainer.files import Json
 from ...trainer.runs import Run
-from ...trainer.tail import Tail, place_of
 from ...trainer.transcripts import dialogue
 
 SHOWN = 10  # of the gained, and of the lost
@@ -31,8 +27,13 @@ class Changes:
 
 def changes_of(run: Run, result: Json) -> Changes | None:
     """None where the recorded episodes are not those from which the result was made."""
-    changes, total, pairs = Changes(), 0.0, 0
-    for pairs, (before, after) in enumerate(_pairs(run.path / "episodes.jsonl", result), 1):
+    if not (run.path / "episodes.jsonl").exists():
+        return None
+    baseline, final = (evaluated(run, result["split"], step) for step in (0, result["step"]))
+    if not len(baseline) == len(final) == result["tasks"]:
+        return None
+    changes, total = Changes(), 0.0
+    for number, (before, after) in enumerate(zip(baseline, final, strict=True), 1):
         old, new = (_score(episode, result["metric"]) for episode in (before, after))
         if old is None or new is None:
             changes.unscored += 1
@@ -43,29 +44,9 @@ def changes_of(run: Run, result: Json) -> Changes | None:
             kind = changes.gained if new > old else changes.lost
             kind.count += 1
             if len(kind.first) < SHOWN:
-                kind.first.append(_side_by_side(pairs, before, after))
-    claimed = result["gain"] * (pairs - changes.unscored)
-    return changes if pairs == result["tasks"] and isclose(total, claimed, abs_tol=1e-6) else None
-
-
-def _pairs(path: Path, result: Json) -> Iterator[tuple[Json, Json]]:
-    """A model may have been scored on a split more than once. The last time counts."""
-    places = [(step, result["split"]) for step in (0, result["step"])]
-    offsets: dict[tuple[int, str], deque[int]] = {place: deque(maxlen=result["tasks"]) for place in places}
-    tail = Tail(path)
-    for line in tail.lines():
-        if (place := place_of(line)) in offsets:
-            offsets[place].append(tail.offset)
-    if not all(offsets.values()):
-        return
-    with path.open("rb") as file:
-
-        def read(offset: int) -> Json:
-            file.seek(offset)
-            return dict(json.loads(file.readline()))
-
-        for before, after in zip(offsets[places[0]], offsets[places[1]], strict=False):
-            yield read(before), read(after)
+                kind.first.append(_side_by_side(number, before, after))
+    claimed = result["gain"] * (len(final) - changes.unscored)
+    return changes if isclose(total, claimed, abs_tol=1e-6) else None
 
 
 def _score(episode: Json, metric: str) -> float | None:
@@ -83,6 +64,7 @@ def _side_by_side(number: int, before: Json, after: Json) -> Json:
     return {
         "number": number,
         "prompt": dialogue(before["messages"][:shared]),
+        "expected": after.get("expected"),
         "sides": {
             name: {"reply": dialogue(one["messages"][shared:]), "reward": one["reward"]}
             for name, one in (("Before", before), ("After", after))

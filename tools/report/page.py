@@ -12,7 +12,7 @@ from markupsafe import Markup
 from ...trainer.comparison import why_incomparable
 from ...trainer.files import Json
 from ...trainer.runs import Run
-from ..cli.result_view import VERDICTS
+from ..cli.result_view import VERDICTS, gain_text, how_often
 from ..cli.terminal import duration, number, percent, plain
 from ..loop.journal import journal_of
 from ..monitor import Monitor
@@ -34,6 +34,7 @@ def render(runs: Sequence[Run]) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"duration": duration, "score": _score, "gain": _gain, "setting": _setting}
+    templates.filters |= {"gain_text": gain_text, "how_often": how_often}
     templates.globals |= {"VERDICTS": VERDICTS, "FRAME": charts}
     described = [_describe(run) for run in runs]
     return templates.get_template("page.html").render(
@@ -67,25 +68,16 @@ def _gains(results: Json) -> list[Json]:
     """The gain that decides the verdict, then those that say what it is made of."""
     metric = results["metric"]
     overall = results | {side: results[side][metric] for side in ("baseline", "final")}
-    rows = [overall | {"name": metric.capitalize(), "meaning": "", "metric": metric}]
-    meanings = {
-        "format": ("Format", "FORMAT"),
-        "skill": ("Skill", "SKILL"),
-        "pass_at_k": ("Pass@{k}", "Right at least once in {k} sampled tries"),
-    }
-    for key, (name, meaning) in meanings.items():
-        if part := results[key]:
-            rows.append(
-                part | {"name": name.format(**part), "meaning": meaning.format(**part), "metric": "accuracy"}
-            )
-    for row in rows:
-        row["reach"] = _reach([other for other in rows if other["metric"] == row["metric"]])
-    return rows
-
-
-def _reach(rows: list[Json]) -> float:
-    """How far from zero a drawing of their intervals must go."""
-    return max((abs(bound) for row in rows for bound in row["gain_interval"] or ()), default=0) or 1.0
+    rows = [overall | {"name": metric.capitalize(), "meaning": ""}]
+    if results["skill"]:
+        rows += [
+            results["skill"] | {"name": "Skill", "meaning": "Right answers, in any format"},
+            results["format"] | {"name": "Format", "meaning": "Less those that were not accepted"},
+        ]
+    if best := results["pass_at_k"]:
+        rows.append(best | {"name": f"pass@{best['k']}", "meaning": f"The best of {best['k']} sampled tries"})
+    reach = max(abs(bound) for row in rows for bound in row["gain_interval"]) or 1.0
+    return [row | {"metric": metric, "reach": reach} for row in rows]
 
 
 def _compare(runs: Sequence[Run], described: list[Json]) -> Json:
