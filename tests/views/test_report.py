@@ -37,7 +37,8 @@ def text_of(page):
 
 def scored_run(before, after, reply="new", **config):
     outcome = result("test", 0.25, 0.5) | judge(before, after) | {"tasks": len(before)}
-    run = ended_run(outcome, **config)
+    run = ended_run(**config)
+    run.write("result.json", outcome)
     for step, text, scores in ((0, "old", before), (10, reply, after)):
         rows = [episode(step, "test", f"task {n}", f"{text} {n}", score) for n, score in enumerate(scores, 1)]
         run.append("episodes.jsonl", rows)

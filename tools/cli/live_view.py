@@ -26,7 +26,6 @@ class LiveView(Progress):
         self._records = LiveRecords(run)
         self._draws = err.is_interactive and not err.options.ascii_only
         self._drawn_at = -float("inf")
-        self._diagnosed: str | None = None
 
     def show(self, status: Json) -> None:
         if status["wandb_url"] and self._is_news(status, status["wandb_url"]):
@@ -41,7 +40,7 @@ class LiveView(Progress):
     def _draw(self, status: Json) -> None:
         if not self._draws:
             self._log(status, *self._speed(status))
-            self._log_diagnosis(status["diagnosis"])
+            self._log_diagnosis(status)
         elif time.monotonic() - self._drawn_at >= DRAW_SECONDS:
             self._drawn_at = time.monotonic()
             # The cursor needs a line, and a view taller than the screen could not be erased.
@@ -87,10 +86,11 @@ class LiveView(Progress):
             return []
         return list(styled(*_diagnosis_parts(status["diagnosis"])).wrap(err, self._width))
 
-    def _log_diagnosis(self, diagnosis: Json | None) -> None:
-        if diagnosis and diagnosis["kind"] not in (self._diagnosed, "too_early"):
-            self._diagnosed = diagnosis["kind"]
-            note(*_diagnosis_parts(diagnosis))
+    def _log_diagnosis(self, status: Json) -> None:
+        found = status["diagnosis"]
+        # A fault is told as a warning.
+        if found and found["kind"] in ("learning", "solved") and self._is_news(status, found["kind"]):
+            note(*_diagnosis_parts(found))
 
     def _episode(self) -> list[Text]:
         episode = self._records.episode()
