@@ -131,6 +131,13 @@ def test_runs_without_a_result_say_why(folder):
         assert re.findall("<figcaption>(.*)<", page_of(run.id)) == ["Supervised loss"]
 
 
+def test_a_damaged_record_is_named(folder):
+    run = ended_run()
+    (run.path / "metrics.jsonl").write_text("half a li\n" + (run.path / "metrics.jsonl").read_text())
+    assert "has a damaged line" in rl_json(folder, "report", run.id, code=1)["error"]
+    assert not list(folder.glob("*report*"))
+
+
 def test_a_long_run_is_drawn_by_its_means(folder):
     run, lock = live_run()
     with lock:

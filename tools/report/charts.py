@@ -70,7 +70,8 @@ def _chart(title: str, curves: Mapping[str, Sequence[Point] | None]) -> Chart | 
         return None
     last = max(x for x, _ in every)
     xs = ticks(0, last, 7, least_gap=1)
-    xs = [x for x in xs if x <= last] if len(xs) > 3 else xs
+    if len(xs) > 3 and xs[-1] > 1.05 * last:
+        xs.pop()
     ys = ticks(min(y for _, y in every), max(y for _, y in every), 6)
 
     def across(x: float) -> float:

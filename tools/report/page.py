@@ -9,13 +9,14 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from ...agent.errors import Failure
 from ...trainer.comparison import why_incomparable
 from ...trainer.files import Json
 from ...trainer.runs import Run
 from ..cli.result_view import VERDICTS, gain_text, how_often
 from ..cli.terminal import duration, number, percent, plain
 from ..loop.journal import journal_of
-from ..monitor import Monitor
+from ..outcome import describe_result
 from . import charts
 from .changes import changes_of
 from .command import repeat_command
@@ -45,19 +46,25 @@ def render(runs: Sequence[Run]) -> str:
 
 
 def _describe(run: Run) -> Json:
-    monitor, spec, result = Monitor(sees_test=True), run.spec(), run.result()
-    results, series = monitor.rl_get_results(str(run.path)), series_of(run)
+    spec, result = run.spec(), run.result()
+    try:
+        series, changes = series_of(run), changes_of(run, result) if result else None
+    except json.JSONDecodeError as error:
+        raise Failure(
+            f"A .jsonl file in {run.path} has a damaged line ({error}). Mend or delete it."
+        ) from None
+    results = describe_result(run, result)
     settings = dict(spec["config"])
     options = settings.pop("options")
     return {
         "id": run.id,
         "spec": spec,
-        "status": monitor.rl_check_status(str(run.path)),
+        "status": run.status(),
         "results": results,
         "gains": _gains(results) if result else [],
         "series": series,
         "charts": charts.charts_of(series),
-        "changes": changes_of(run, result) if result else None,
+        "changes": changes,
         "journal": journal_of(run),
         "settings": options | settings,
         "command": repeat_command(spec),
@@ -72,7 +79,7 @@ def _gains(results: Json) -> list[Json]:
     if results["skill"]:
         rows += [
             results["skill"] | {"name": "Skill", "meaning": "Right answers, in any format"},
-            results["format"] | {"name": "Format", "meaning": "Less those that were not accepted"},
+            results["format"] | {"name": "Format", "meaning": "Lost on right answers not accepted"},
         ]
     if best := results["pass_at_k"]:
         rows.append(best | {"name": f"pass@{best['k']}", "meaning": f"The best of {best['k']} sampled tries"})
