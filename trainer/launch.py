@@ -114,6 +114,7 @@ def _detach(job: str, run: Run, lock: IO[str], *arguments: str) -> None:
 
 def _start_mirror(run: Run) -> None:
     if variables := mirror_environment(run):
+        note_state(run, error=None)  # or the last start's would be shown as news
         (run.path / "wandb").mkdir(exist_ok=True)
         with (run.path / "wandb" / "mirror.log").open("a") as log:
             process = subprocess.Popen(

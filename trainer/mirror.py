@@ -56,7 +56,6 @@ def main(folder: str) -> None:
 
 
 def _mirror(run: Run) -> None:
-    note_state(run, error=None)
     import wandb
 
     state, spec = _state(run), run.spec()
@@ -84,7 +83,7 @@ def _mirror(run: Run) -> None:
         settings=settings,
     )
     url = None if remote.offline else remote.url
-    note_state(run, url=url, project=remote.project, entity=remote.entity or None)
+    note_state(run, url=url, error=None, project=remote.project, entity=remote.entity or None)
     # A server knows how far it got, even if the last mirror was killed. Offline, only our note does.
     sent = state.get("offline_step", -1) if remote.offline else remote.summary.get("_step", -1)
     records = Records(run, first_step=sent + 1)

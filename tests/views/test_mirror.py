@@ -30,7 +30,6 @@ def server(folder, monkeypatch):
 
 def mirror_to_its_end(run):
     launch._start_mirror(run)
-    wait_until(lambda: (run.path / "wandb.json").exists())
     wait_until(lambda: not processes_of(run))
 
 

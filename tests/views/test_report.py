@@ -161,6 +161,8 @@ def test_only_like_runs_are_ranked_and_overlaid(folder):
     assert re.findall('href="#(.*?)"', comparison()) == ["high", "low"]
     assert comparison().count("<polyline") == 2
     assert "Run learning_rate high 0.005 low 0.001" in text_of(comparison())
+    high.write("result.json", high.result() | {"split": "validation"})
+    assert "not ranked or overlaid. Their results are of different tasks" in text_of(comparison())
     high.update_spec(hashes=dict.fromkeys(high.spec()["hashes"], "another"))
     assert re.findall('href="#(.*?)"', comparison()) == ["low", "high"]
     assert "<polyline" not in comparison()

@@ -93,10 +93,13 @@ def _compare(runs: Sequence[Run], described: list[Json]) -> Json:
         for name in {name: None for run in described for name in run["settings"]}
         if any(run["settings"].get(name) != described[0]["settings"].get(name) for run in described)
     ]
-    comparison = {"why_not": why_incomparable(runs), "differing": differing, "order": described, "charts": []}
-    if comparison["why_not"]:
-        return comparison
     scored = [run for run in described if run["gains"]]
+    why_not = why_incomparable(runs)
+    if not why_not and len({(run["results"]["split"], run["results"]["tasks"]) for run in scored}) > 1:
+        why_not = "Their results are of different tasks. `rl-cli results RUN --test` scores a run on test."
+    comparison = {"why_not": why_not, "differing": differing, "order": described, "charts": []}
+    if why_not:
+        return comparison
     metric = scored[0]["results"]["metric"] if scored else "reward"
     order = sorted(scored, key=lambda run: -run["gains"][0]["final"])
     order += [run for run in described if not run["gains"]]
