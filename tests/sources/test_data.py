@@ -153,6 +153,14 @@ def test_a_chat_becomes_prompt_and_solution():
     assert episode.reward == 1 and episode.messages == chats[0]
 
 
+def test_a_long_chat_below_the_sampled_rows_is_still_asked_its_last_question(monkeypatch):
+    monkeypatch.setattr(table, "SAMPLE_ROWS", 1)
+    chat = say("Hi", "Hello", "Spell cat", "cat")
+    path = write("rows.jsonl", [{"messages": say("Spell dog", "dog")}, {"messages": chat}])
+    episode = played(opened(path), all_tasks(path)[0], "cat")
+    assert episode.reward == 1 and episode.messages == chat
+
+
 @pytest.mark.parametrize(
     ("content", "mark", "meant"),
     [
@@ -181,6 +189,17 @@ def test_bad_rows_stop_the_load_or_are_counted():
     with pytest.raises(UsageError, match=r"rows\.jsonl, line 21: no reply can earn"):
         splits_of(path)
     assert splits_of(path, skip_bad_rows=True).dropped["bad_rows"] == 2
+
+
+def test_a_missing_value_among_numbers_is_not_taken_in_silence():
+    def with_answer(answer):
+        return write("rows.jsonl", [*numbered(9), {"question": "Open?", "answer": answer}])
+
+    for mark in ("n/a", "NaN", "NA"):
+        assert f"1 of the first 10, such as {mark!r}" in " ".join(opened(with_answer(mark)).notes)
+    assert "such as" not in " ".join(opened(with_answer("\\sqrt{2}")).notes)
+    with pytest.raises(UsageError, match=r"line 10: the answer #DIV/0! is a spreadsheet's error"):
+        splits_of(with_answer("#DIV/0!"))
 
 
 def test_test_is_held_out_by_content_unless_it_is_given():
