@@ -20,6 +20,10 @@ class Series:
         self._tail, self._split, self._names = tail, split, names
         self._reset()
 
+    def _reset(self) -> None:
+        self._kept: list[bytes | Json] = []
+        self._count, self._stride = 0, 1
+
     def update(self) -> None:
         if self._tail.was_cut():
             self._tail.rewind()
@@ -37,10 +41,6 @@ class Series:
     def points(self, name: str) -> list[Point]:
         lines = (line for line in self._kept if isinstance(line, dict))
         return sorted({line["step"]: line[name] for line in lines if line[name] is not None}.items())
-
-    def _reset(self) -> None:
-        self._kept: list[bytes | Json] = []
-        self._count, self._stride = 0, 1
 
     def _parse(self, line: bytes) -> Json:
         figures = json.loads(line)

@@ -13,7 +13,8 @@ WIDTH = 100
 def repeat_command(spec: Json) -> str:
     """It names every setting, because an environment's DEFAULTS would decide one that was left out."""
     names = {str(found.file_path): found.name for found in list_environments()}
-    lines = [shlex.join(["rl-cli", "train", names.get(spec["environment_path"], spec["environment_path"])])]
+    address: str = spec["environment_path"]
+    lines = [shlex.join(["rl-cli", "train", names.get(address, address)])]
     config = dict(spec["config"])
     options = config.pop("options")
     for name, value in (options | config).items():

@@ -75,7 +75,7 @@ def _gains(results: Json) -> list[Json]:
     """The gain that decides the verdict, then those that say what it is made of."""
     metric = results["metric"]
     overall = results | {side: results[side][metric] for side in ("baseline", "final")}
-    rows = [overall | {"name": metric.capitalize(), "meaning": ""}]
+    rows: list[Json] = [overall | {"name": metric.capitalize(), "meaning": ""}]
     if results["skill"]:
         rows += [
             results["skill"] | {"name": "Skill", "meaning": "Right answers, in any format"},
