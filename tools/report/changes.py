@@ -1,0 +1,72 @@
+"""The tasks on which the trained model does better or worse than its baseline."""
+
+from dataclasses import dataclass, field
+from math import isclose
+
+from ...trainer.comparison import evaluated
+from ...trainer.files import Json
+from ...trainer.runs import Run
+from ...trainer.transcripts import dialogue
+
+SHOWN = 10  # of the gained, and of the lost
+
+
+@dataclass
+class Kind:
+    count: int = 0
+    first: list[Json] = field(default_factory=list)  # in task order: picked ones would flatter the run
+
+
+@dataclass
+class Changes:
+    gained: Kind = field(default_factory=Kind)
+    lost: Kind = field(default_factory=Kind)
+    unchanged: int = 0
+    unscored: int = 0
+
+
+def changes_of(run: Run, result: Json) -> Changes | None:
+    """None where the recorded episodes are not those from which the result was made."""
+    if not (run.path / "episodes.jsonl").exists():
+        return None
+    baseline, final = (evaluated(run, result["split"], step) for step in (0, result["step"]))
+    if not len(baseline) == len(final) == result["tasks"]:
+        return None
+    changes, total = Changes(), 0.0
+    for number, (before, after) in enumerate(zip(baseline, final, strict=True), 1):
+        old, new = (_score(episode, result["metric"]) for episode in (before, after))
+        if old is None or new is None:
+            changes.unscored += 1
+        elif old == new:
+            changes.unchanged += 1
+        else:
+            total += new - old
+            kind = changes.gained if new > old else changes.lost
+            kind.count += 1
+            if len(kind.first) < SHOWN:
+                kind.first.append(_side_by_side(number, before, after))
+    claimed = result["gain"] * (len(final) - changes.unscored)
+    return changes if isclose(total, claimed, abs_tol=1e-6) else None
+
+
+def _score(episode: Json, metric: str) -> float | None:
+    score: float | None = episode["reward"]
+    return score if metric == "reward" or score is None else float(episode["rewards"]["correct"])
+
+
+def _side_by_side(number: int, before: Json, after: Json) -> Json:
+    # What both have in common is the prompt, with any worked examples in it.
+    shared = 0
+    for old, new in zip(before["messages"][:-1], after["messages"][:-1], strict=False):
+        if old != new:
+            break
+        shared += 1
+    return {
+        "number": number,
+        "prompt": dialogue(before["messages"][:shared]),
+        "expected": after.get("expected"),
+        "sides": {
+            name: {"reply": dialogue(one["messages"][shared:]), "reward": one["reward"]}
+            for name, one in (("Before", before), ("After", after))
+        },
+    }

@@ -1,0 +1,125 @@
+"""Gathers what a report says of its runs, and fills in the templates."""
+
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from ...agent.errors import Failure
+from ...trainer.comparison import why_incomparable
+from ...trainer.files import Json
+from ...trainer.runs import Run
+from ..cli.result_view import VERDICTS, gain_text, how_often
+from ..cli.terminal import duration, number, percent, plain
+from ..loop.journal import journal_of
+from ..outcome import describe_result
+from . import charts
+from .changes import changes_of
+from .command import repeat_command
+from .series import series_of
+
+MOST_RUNS = charts.MOST_LINES
+
+
+def render(runs: Sequence[Run]) -> str:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"duration": duration, "score": _score, "gain": _gain, "setting": _setting}
+    templates.filters |= {"gain_text": gain_text, "how_often": how_often}
+    templates.globals |= {"VERDICTS": VERDICTS, "FRAME": charts}
+    described = [_describe(run) for run in runs]
+    return templates.get_template("page.html").render(
+        runs=described,
+        comparison=_compare(runs, described) if len(runs) > 1 else None,
+        written=time.strftime("%Y-%m-%d %H:%M %Z"),
+    )
+
+
+def _describe(run: Run) -> Json:
+    spec, result = run.spec(), run.result()
+    try:
+        series, changes = series_of(run), changes_of(run, result) if result else None
+    except json.JSONDecodeError as error:
+        raise Failure(
+            f"A .jsonl file in {run.path} has a damaged line ({error}). Mend or delete it."
+        ) from None
+    results = describe_result(run, result)
+    settings = dict(spec["config"])
+    options = settings.pop("options")
+    return {
+        "id": run.id,
+        "spec": spec,
+        "status": run.status(),
+        "results": results,
+        "gains": _gains(results) if result else [],
+        "series": series,
+        "charts": charts.charts_of(series),
+        "changes": changes,
+        "journal": journal_of(run),
+        "settings": options | settings,
+        "command": repeat_command(spec),
+    }
+
+
+def _gains(results: Json) -> list[Json]:
+    """The gain that decides the verdict, then those that say what it is made of."""
+    metric = results["metric"]
+    overall = results | {side: results[side][metric] for side in ("baseline", "final")}
+    rows: list[Json] = [overall | {"name": metric.capitalize(), "meaning": ""}]
+    if results["skill"]:
+        rows += [
+            results["skill"] | {"name": "Skill", "meaning": "Right answers, in any format"},
+            results["format"] | {"name": "Format", "meaning": "Lost on right answers not accepted"},
+        ]
+    if best := results["pass_at_k"]:
+        rows.append(best | {"name": f"pass@{best['k']}", "meaning": f"The best of {best['k']} sampled tries"})
+    reach = max(abs(bound) for row in rows for bound in row["gain_interval"]) or 1.0
+    return [row | {"metric": metric, "reach": reach} for row in rows]
+
+
+def _compare(runs: Sequence[Run], described: list[Json]) -> Json:
+    differing = [
+        name
+        for name in {name: None for run in described for name in run["settings"]}
+        if any(run["settings"].get(name) != described[0]["settings"].get(name) for run in described)
+    ]
+    scored = [run for run in described if run["gains"]]
+    why_not = why_incomparable(runs)
+    if not why_not and len({(run["results"]["split"], run["results"]["tasks"]) for run in scored}) > 1:
+        why_not = "Their results are of different tasks. `rl-cli results RUN --test` scores a run on test."
+    comparison = {"why_not": why_not, "differing": differing, "order": described, "charts": []}
+    if why_not:
+        return comparison
+    metric = scored[0]["results"]["metric"] if scored else "reward"
+    order = sorted(scored, key=lambda run: -run["gains"][0]["final"])
+    order += [run for run in described if not run["gains"]]
+    overlays = charts.overlays({run["id"]: run["series"] for run in order}, metric)
+    return comparison | {"order": order, "charts": overlays}
+
+
+def _printable(value: Any) -> Any:
+    return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _score(value: float | None, metric: str = "reward") -> str:
+    return percent(value) if metric == "accuracy" else number(value)
+
+
+def _gain(value: float, metric: str = "reward") -> str:
+    return f"{value * 100:+.1f}" if metric == "accuracy" else f"{value:+.3f}"
+
+
+def _setting(value: Any) -> str:
+    return (
+        value if isinstance(value, str) else "-" if value is None else json.dumps(value, ensure_ascii=False)
+    )
