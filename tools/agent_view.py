@@ -17,6 +17,7 @@ REPEATABLE = frozenset({"rl_wait"})
 QUOTED_KEYS = ("transcripts", "samples", "task")
 QUOTED_CHARACTERS = 400
 QUOTED_ITEMS = 4
+LISTED_ITEMS = 40
 
 
 def agent_tools(workbench: Workbench, monitor: Monitor) -> list[Callable[..., Any]]:
@@ -50,6 +51,8 @@ def abridge(value: Any, quoted: bool = False) -> Any:
         if quoted and len(value) > QUOTED_ITEMS + 1:
             half = QUOTED_ITEMS // 2
             value = [*value[:half], f"[{len(value) - QUOTED_ITEMS} more]", *value[-half:]]
+        elif len(value) > LISTED_ITEMS:
+            value = [f"[{len(value) - LISTED_ITEMS} earlier]", *value[-LISTED_ITEMS:]]
         return [abridge(item, quoted) for item in value]
     if quoted and isinstance(value, str) and len(value) > QUOTED_CHARACTERS:
         half = QUOTED_CHARACTERS // 2

@@ -6,15 +6,17 @@ from statistics import fmean
 
 from ..agent.errors import Failure, UsageError
 from ..trainer.files import Json, read_json
+from ..trainer.mirror import mirror_warning
 from ..trainer.runs import ACTIVE, Run, find_run, list_runs
 from .outcome import describe_result, validation_result
 
 STATUS_KEYS = ("phase", "step", "total_steps", "pid", "seconds_left", "warnings", "error")
 RECENT_KEYS = ("reward", "accuracy", "useful_groups", "cut_off", "errors", "entropy", "seconds")
 RECENT_STEPS = 5
+RECENT_EVALS = 8
 TREND_STEPS = 200
 TREND_POINTS = 8
-POLL_SECONDS = 0.25
+POLL_SECONDS = 0.4
 
 
 class Monitor:
@@ -77,7 +79,7 @@ class Monitor:
         """Waits like rl_wait, but through warnings."""
         deadline = time.monotonic() + timeout_seconds
         while True:
-            status = self.rl_wait(run.id, max(0, deadline - time.monotonic()))
+            status = self.rl_wait(str(run.path), max(0, deadline - time.monotonic()))
             if status.pop("woke_for") != "warning":
                 return status
 
@@ -88,7 +90,11 @@ class Monitor:
     def _status(self, run: Run) -> Json:
         status = run.status()
         metrics = run.metrics(last=TREND_STEPS)
-        evals = [line for line in run.evals() if self._sees_test or line["split"] == "validation"]
+        evals = [
+            line
+            for line in run.first_and_last_evals(RECENT_EVALS)
+            if self._sees_test or line["split"] == "validation"
+        ]
         return {
             "run_id": run.id,
             "status": status.get("status"),
@@ -96,7 +102,7 @@ class Monitor:
             "diagnosis": status.get("diagnosis"),
             "environment": run.spec()["environment"],
             **{key: status.get(key) for key in STATUS_KEYS},
-            "warnings": status.get("warnings", []),
+            "warnings": [*status.get("warnings", []), *filter(None, [mirror_warning(run)])],
             "findings": [f for f in status.get("findings", ()) if f["severity"] == "warning"],
             "wandb_url": (read_json(run.path / "wandb.json") or {}).get("url"),
             "recent": {key: _mean(metrics[-RECENT_STEPS:], key) for key in RECENT_KEYS} if metrics else None,

@@ -3,9 +3,10 @@
 from typing import Literal
 
 from ..agent.errors import UsageError
-from ..trainer.comparison import evaluated, why_incomparable
+from ..trainer.comparison import evaluated, recorded_score, why_incomparable
 from ..trainer.files import Json, read_lines
 from ..trainer.runs import Run, find_run
+from ..trainer.transcripts import split_prompt
 from ..trainer.verdict import judge
 from .outcome import validation_result
 
@@ -30,8 +31,10 @@ class Review:
             chosen = [episode for episode in _latest(run, episodes) if episode["reward"] is not None]
             chosen.sort(key=lambda episode: episode["reward"], reverse=which == "best")
         # A group shares its prompt, and one reply to each of several tasks tells more.
-        by_task = {str(_opening(episode)): episode for episode in reversed(chosen)}
-        shown = [episode for episode in chosen if by_task[str(_opening(episode))] is episode][:limit]
+        by_task = {str(split_prompt(episode["messages"])[0]): episode for episode in reversed(chosen)}
+        shown = [
+            episode for episode in chosen if by_task[str(split_prompt(episode["messages"])[0])] is episode
+        ][:limit]
         return {"among": len(chosen), "transcripts": shown}
 
     def rl_compare_runs(self, run_ids: list[str]) -> Json:
@@ -66,15 +69,9 @@ def _latest(run: Run, episodes: list[Json]) -> list[Json]:
     return [episode for episode in episodes if episode["split"] == split and episode["step"] > step - 10]
 
 
-def _opening(episode: Json) -> list[Json]:
-    roles = [message["role"] for message in episode["messages"]]
-    return list(episode["messages"][: roles.index("assistant") if "assistant" in roles else None])
-
-
 def _validation_scores(run: Run) -> tuple[Json, list[float | None]]:
     result = validation_result(run)
     if result is None:
         raise UsageError(f"Run {run.id} has no validation result, so it cannot be compared.")
     metric, episodes = result["metric"], evaluated(run, "validation", result["step"])
-    scores = [e["reward"] if metric == "reward" or e["error"] else e["rewards"]["correct"] for e in episodes]
-    return {metric: result["final"][metric]}, scores
+    return {metric: result["final"][metric]}, [recorded_score(episode, metric) for episode in episodes]

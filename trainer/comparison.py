@@ -38,6 +38,12 @@ def evaluated(run: Run, split: str, step: int) -> list[Json]:
         return [*map(json.loads, deque((line for line in file if line.startswith(opening)), counts[-1]))]
 
 
+def recorded_score(episode: Json, metric: str) -> float | None:
+    """What a recorded episode adds to the metric. None if it could not be scored."""
+    reward: float | None = episode["reward"]
+    return reward if metric == "reward" or reward is None else float(episode["rewards"]["correct"])
+
+
 def _fingerprint(run: Run) -> Json:
     spec = run.spec()
     return {

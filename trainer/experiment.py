@@ -10,6 +10,7 @@ import torch
 
 from ..agent.errors import UsageError
 from ..environments.environment import Environment
+from ..environments.extras import require_extra
 from ..environments.sources.address import Source
 from ..environments.sources.copies import source_hash
 from ..environments.splits import Splits, Task
@@ -29,7 +30,7 @@ from .probe import choose_engine
 from .solutions import solved
 from .task_choice import choose_tasks
 from .tokens import Request, Sample
-from .vllm_engine import VllmSampler, require_vllm
+from .vllm_engine import VllmSampler
 
 T = TypeVar("T")
 # Token limits summed over a run, from which compiling the layers saves more time than it takes.
@@ -46,7 +47,7 @@ class Experiment:
         trains: bool = False,
     ) -> None:
         if config.rollout_engine == "vllm":
-            require_vllm()
+            require_extra("vllm", "vllm")
         self.config, self.warn = config, warn
         self.hardware = choose_hardware(config.device, config.precision)
         self.learner = learner = Learner(config, self.hardware)

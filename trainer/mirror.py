@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..agent.endpoint import read_variables
+from ..agent.redaction import is_secret
 from .files import Json, read_json
 from .mirror_records import Records, summary_of
 from .runs import ACTIVE, Run
@@ -26,7 +27,7 @@ def mirror_environment(run: Run) -> dict[str, str] | None:
     given = {name: value for name, value in read_variables().items() if name.startswith("WANDB_")}
     if KEY not in given or given.get("WANDB_MODE") == "disabled" or run.spec()["config"]["machine_rank"]:
         return None
-    inherited = {name: value for name, value in os.environ.items() if not name.endswith(("_KEY", "_TOKEN"))}
+    inherited = {name: value for name, value in os.environ.items() if not is_secret(name)}
     folders = {f"WANDB_{kind.upper()}_DIR": str(run.path / "wandb" / kind) for kind in ("cache", "data")}
     return inherited | DEFAULTS | given | folders | {"WANDB_DIR": str(run.path)}
 

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GenerationConfig
 
 from ..agent.errors import UsageError
+from ..environments.extras import require_extra
 from .config import Config
 from .engine import decoder_layers
 from .hardware import Hardware
@@ -111,10 +111,8 @@ class Learner:
 
 
 def load_model(name: str, dtype: torch.dtype, device: torch.device, four_bit: bool = False) -> Any:
-    if four_bit and not find_spec("bitsandbytes"):
-        raise UsageError(
-            "finetune qlora needs bitsandbytes. Add it with `pip install bitsandbytes`, or the qlora extra."
-        )
+    if four_bit:
+        require_extra("qlora", "bitsandbytes")
     if (Path(name) / "adapter_config.json").exists():
         raise UsageError(f"{name} is an adapter. Give it as --adapter, with its own model as --base-model.")
     options = (

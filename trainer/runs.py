@@ -5,6 +5,7 @@ Whoever holds the folder's lock writes its files. The `stop` request is the one 
 
 import difflib
 import fcntl
+import json
 import os
 import re
 import secrets
@@ -87,6 +88,15 @@ class Run:
 
     def evals(self) -> list[Json]:
         return read_lines(self.path / "evals.jsonl")
+
+    def first_and_last_evals(self, last: int) -> list[Json]:
+        """The baseline and the latest, without reading what lies between."""
+        path = self.path / "evals.jsonl"
+        lines = read_lines(path, last + 1)
+        if len(lines) > last:
+            with path.open("rb") as file:
+                lines[0] = json.loads(file.readline())
+        return lines
 
     def result(self) -> Json | None:
         return self._read("result.json")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import sqrt
 from statistics import fmean, stdev
 
+from .comparison import recorded_score
 from .files import Json
 from .played import Played
 
@@ -25,7 +26,7 @@ def metric_of(figures: Json) -> str:
 
 
 def score_in(episode: Played, metric: str) -> float | None:
-    return episode.reward if metric == "reward" or episode.reward is None else episode.rewards["correct"]
+    return recorded_score(score_of(episode), metric)
 
 
 def evaluation_figures(episodes: Sequence[Played]) -> Json:

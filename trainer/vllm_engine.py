@@ -1,19 +1,12 @@
 """Samples the policy with vLLM, through TRL's integration, on the trainer's own GPU."""
 
 from collections.abc import Collection, Sequence
-from importlib.util import find_spec
 
-from ..agent.errors import UsageError
 from .engine import Engine
 from .models import Learner
 from .tokens import Request, Sample
 
 MEMORY_SHARE = 0.3
-
-
-def require_vllm() -> None:
-    if not find_spec("vllm"):
-        raise UsageError("rollout_engine vllm needs vLLM. Add it with `pip install vllm`, or the vllm extra.")
 
 
 class VllmSampler:

@@ -2,13 +2,15 @@
 
 import json
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 from cli.support import ended_run, live_run, result, rl_cli, rl_json
 
+from rl_cli.tools.cli.arguments import parse
 from rl_cli.tools.cli.catalogue import COMMANDS, FLAGS, dashed
-from rl_cli.trainer.config import FIELDS
+from rl_cli.trainer.config import FIELDS, build_config
 
 HOSTILE = "[/x] [red]a :smile: \x1b]0;title\x07\x1b[2J\x9b1m\u202e \ud800"
 
@@ -21,10 +23,19 @@ def test_help_starts_no_work_and_lists_the_settings(folder):
     assert not (folder / "runs").exists()
 
 
-def test_the_reference_has_every_command_and_flag():
-    page = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
-    names = [*(command.usage for command in COMMANDS), *map(dashed, FLAGS)]
+def test_the_reference_is_what_the_code_generates():
+    generator = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "generate_reference.py"))
+    page = generator["PAGE"].read_text()
+    assert page == generator["reference"](), "Run: python docs/generate_reference.py"
+    names = [*(command.usage for command in COMMANDS), *map(dashed, FLAGS), *FIELDS]
     assert [name for name in names if not re.search(rf"`(rl-cli )?{re.escape(name)}[` ]", page)] == []
+
+
+def test_the_shipped_gpu_config_is_valid():
+    path = Path(__file__).parents[2] / "examples" / "gsm8k-qwen.yaml"
+    assert (
+        build_config(parse(["train", "gsm8k", "--config", str(path)]).settings).tasks_scored("test") == 1319
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from .catalogue import COMMANDS, TASK, Command, Flag, dashed
 
 WIDTH = 100
 WORDS = {
-    "ENV": "ENV is a name from --list-environments, or the path of an environment file.",
+    "ENV": "ENV is a name from --list-environments, a URL, or the path of an environment or data file.",
     "RUN": "RUN is an id from `rl-cli runs`, or `latest`.",
 }
 

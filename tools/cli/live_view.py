@@ -5,7 +5,6 @@ import time
 from rich.text import Text
 
 from ...trainer.files import Json
-from ...trainer.mirror import mirror_warning
 from ...trainer.runs import ACTIVE, Run
 from ...trainer.transcripts import dialogue, split_prompt
 from .live_records import LiveRecords
@@ -30,8 +29,6 @@ class LiveView(Progress):
     def show(self, status: Json) -> None:
         if status["wandb_url"] and self._is_news(status, status["wandb_url"]):
             note(f"Weights & Biases: {status['wandb_url']}")
-        if (warning := mirror_warning(self._run)) and self._is_news(status, warning):
-            note(("Warning: ", "yellow"), warning)
         super().show(status)
         if self._draws and status["status"] not in ACTIVE:
             for line in self._plots(status, PLOT_HEIGHT):

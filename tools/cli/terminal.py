@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import Any
 
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
+from rich.segment import Segment, Segments
 from rich.text import Text
 
 # Control characters other than newline and tab, bidirectional overrides, and halves of surrogate pairs.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 PIPE_WIDTH = 200
+GAP = 2
+NARROWEST = 8
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -43,20 +47,33 @@ def note(*parts: Part) -> None:
 
 
 def table(rows: Iterable[Sequence[Part]], header: Sequence[str] = (), whole: int = 1) -> None:
-    """Aligned columns, of which the first `whole` are never wrapped."""
-    cells = [[styled(cell) for cell in row] for row in rows]
+    """Aligned columns, of which the first `whole` are never wrapped. rich's Table takes 0.4 ms a row."""
+    cells = [[(part, "") if isinstance(part, str) else part for part in row] for row in rows]
     if not cells:
         return
-    grid = Table(box=None, pad_edge=False, show_header=bool(header), header_style="dim")
-    for index in range(len(cells[0])):
-        grid.add_column(header[index] if header else "", no_wrap=index < whole, overflow="fold")
-    for row in cells:
-        grid.add_row(*row)
-    options = out.options.update_width(out.width if out.is_terminal else PIPE_WIDTH)
-    for segments in out.render_lines(grid, options, pad=False):
-        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
-        line.rstrip()
-        out.print(line, soft_wrap=True)
+    cells = [[(name, "dim") for name in header], *cells] if header else cells
+    lines = [[plain(text).expandtabs().split("\n") for text, _ in row] for row in cells]
+    widths = [max(cell_len(line) for cell in column for line in cell) for column in zip(*lines, strict=True)]
+    excess = sum(widths) + GAP * (len(widths) - 1) - (out.width if out.is_terminal else PIPE_WIDTH)
+    while excess > 0 and (widest := max(widths[whole:], default=0)) > NARROWEST:
+        cut = min(max(1, excess // 8), widest - NARROWEST)
+        widths[widths.index(widest, whole)] -= cut
+        excess -= cut
+    segments = []
+    for row, row_lines in zip(cells, lines, strict=True):
+        for texts in zip_longest(*map(_wrapped, row_lines, widths), fillvalue=""):
+            indent = 0
+            for text, (_, style), width in zip(texts, row, widths, strict=True):
+                if text:
+                    segments += [Segment(" " * indent), Segment(text, out.get_style(style or "none"))]
+                indent = (0 if text else indent) + width - cell_len(text) + GAP
+            segments.append(Segment.line())
+    out.print(Segments(segments), crop=False)
+
+
+def _wrapped(lines: list[str], width: int) -> list[str]:
+    pieces = ([line] if cell_len(line) <= width else map(str, Text(line).wrap(out, width)) for line in lines)
+    return [piece.rstrip() for line in pieces for piece in line]
 
 
 def percent(share: float | None) -> str:

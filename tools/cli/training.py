@@ -1,6 +1,5 @@
 """Following a run to its end, and what Ctrl-C does to it."""
 
-import time
 from dataclasses import replace
 
 from ...trainer.runs import ACTIVE, Run
@@ -11,8 +10,6 @@ from .progress import Progress
 from .reply import INTERRUPTED, Reply
 from .result_view import show_results
 from .terminal import note
-
-POLL_SECONDS = 0.5
 
 
 def train(workbench: Workbench, resumed: str | None = None) -> Reply:
@@ -35,14 +32,8 @@ def train(workbench: Workbench, resumed: str | None = None) -> Reply:
 
 
 def follow(run: Run, progress: Progress) -> None:
-    monitor = Monitor(sees_test=True)
     try:
-        while True:
-            status = monitor.rl_check_status(str(run.path))
-            progress.show(status)
-            if status["status"] not in ACTIVE:
-                return
-            time.sleep(POLL_SECONDS)
+        Monitor(sees_test=True, on_progress=progress.show).follow(run)
     finally:
         progress.clear()
 

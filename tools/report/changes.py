@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from math import isclose
 
-from ...trainer.comparison import evaluated
+from ...trainer.comparison import evaluated, recorded_score
 from ...trainer.files import Json
 from ...trainer.runs import Run
 from ...trainer.transcripts import dialogue
@@ -34,7 +34,7 @@ def changes_of(run: Run, result: Json) -> Changes | None:
         return None
     changes, total = Changes(), 0.0
     for number, (before, after) in enumerate(zip(baseline, final, strict=True), 1):
-        old, new = (_score(episode, result["metric"]) for episode in (before, after))
+        old, new = (recorded_score(episode, result["metric"]) for episode in (before, after))
         if old is None or new is None:
             changes.unscored += 1
         elif old == new:
@@ -47,11 +47,6 @@ def changes_of(run: Run, result: Json) -> Changes | None:
                 kind.first.append(_side_by_side(number, before, after))
     claimed = result["gain"] * (len(final) - changes.unscored)
     return changes if isclose(total, claimed, abs_tol=1e-6) else None
-
-
-def _score(episode: Json, metric: str) -> float | None:
-    score: float | None = episode["reward"]
-    return score if metric == "reward" or score is None else float(episode["rewards"]["correct"])
 
 
 def _side_by_side(number: int, before: Json, after: Json) -> Json:
