@@ -3,7 +3,8 @@
     python -m benchmarks.reward_share ENV [SETTING=VALUE ...]
 
 Rewards are charged with all that the trainer computes while any episode is being scored, and with all that
-its child processes compute. The first RL step is left out, because it starts things up.
+its child processes compute. The first RL step is left out, because it starts things up. The system does not
+report the processor time of a sandbox's processes, so the share by the clock is given too.
 """
 
 import multiprocessing
@@ -30,19 +31,22 @@ SETTINGS = {"total_steps": 4, "eval_size": 0, "preflight": False, "compile": Fal
 
 class Meter:
     def __init__(self) -> None:
-        self.readings: list[tuple[float, float]] = []  # after each RL step: the rewards' seconds, and all
+        # After each RL step: the rewards' seconds and all seconds, of the processor and then of the clock.
+        self.readings: list[tuple[float, ...]] = []
         self._score = rollout._score
         self._open = 0
-        self._scoring = 0.0
+        self._scoring = self._waiting = 0.0
 
     async def score(self, *arguments: Any) -> None:
         if not self._open:
             self._scoring -= time.process_time()
+            self._waiting -= time.perf_counter()
         self._open += 1
         await self._score(*arguments)
         self._open -= 1
         if not self._open:
             self._scoring += time.process_time()
+            self._waiting += time.perf_counter()
 
     def append(self, name: str, lines: Iterable[Json]) -> None:
         """Takes the place of the run's records."""
@@ -50,7 +54,8 @@ class Meter:
             trainer = psutil.Process()
             ended = trainer.cpu_times().children_user + trainer.cpu_times().children_system
             children = ended + sum(sum(child.cpu_times()[:4]) for child in trainer.children(recursive=True))
-            self.readings.append((self._scoring + children, time.process_time() + children))
+            computed = self._scoring + children, time.process_time() + children
+            self.readings.append((*computed, self._waiting, time.perf_counter()))
 
 
 def measure(name: str, settings: Json) -> None:
@@ -66,10 +71,11 @@ def measure(name: str, settings: Json) -> None:
     if steps < 1:
         sys.exit("It takes at least two RL steps.")
     first, last = meter.readings[0], meter.readings[-1]
-    rewards, whole = ((end - start) / steps for start, end in zip(first, last, strict=True))
+    rewards, whole, waited, passed = ((end - start) / steps for start, end in zip(first, last, strict=True))
     print(
         f"{name}: {steps} steps of {config['batch_size'] * config['group_size']} episodes; rewards took "
-        f"{rewards * 1000:.1f} ms of each step's {whole:.1f} s ({rewards / whole:.2%})"
+        f"{rewards * 1000:.1f} ms of each step's {whole:.1f} s ({rewards / whole:.2%}), "
+        f"and {waited / passed:.2%} by the clock"
     )
 
 

@@ -83,6 +83,11 @@ def test_math_reads_answers_or_solutions_from_a_file_or_a_folder(tmp_path):
         load_splits(builtin("math"), {"data": tmp_path})
 
 
+def test_the_example_formulas_earn_their_reward():
+    splits = load_splits(builtin("math"), {"data": Path(__file__).parents[2] / "examples" / "formulas.jsonl"})
+    assert len(splits.train) > 50 and not failed_solutions("math", splits.train + splits.test)
+
+
 @pytest.mark.parametrize(
     "response",
     [
