@@ -22,15 +22,20 @@ def is_secret(name: str) -> bool:
     return bool(_SECRET.search(name.upper())) and not _HARMLESS.search(name.upper())
 
 
+def known_keys() -> dict[str, str]:
+    """The secrets of ./.env and of the environment, each with its variable's name."""
+    # Read apart, since the file may hold an older key under a name that the environment has too.
+    variables = [*read_env_file().items(), *os.environ.items()]
+    found = {value.strip(): name for name, value in variables if is_secret(name)}
+    return {key: name for key, name in found.items() if len(key) >= SHORTEST_KEY}
+
+
 class Redactor:
     """Hides the endpoint's key and every secret of the environment and of ./.env."""
 
     def __init__(self, endpoint: Endpoint | None = None) -> None:
-        # Read apart, since the file may hold an older key under a name that the environment has too.
-        variables = [*read_env_file().items(), *os.environ.items()]
-        keys = {value.strip() for name, value in variables if is_secret(name)}
-        keys = {key for key in [*keys, endpoint.api_key if endpoint else ""] if len(key) >= SHORTEST_KEY}
-        self._keys = sorted(keys, key=len, reverse=True)
+        own = [endpoint.api_key] if endpoint and len(endpoint.api_key) >= SHORTEST_KEY else []
+        self._keys = sorted({*known_keys(), *own}, key=len, reverse=True)
 
     def __call__(self, value: Any) -> Any:
         """Return a clean copy of a text or of any JSON value."""

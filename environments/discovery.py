@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..agent.errors import UsageError
+from .keys import refuse_known_keys
 from .rows import FORMATS, data_format
 from .sources.address import PROJECT_CONFIG, remote_address
 from .sources.source_files import defines_tasks
@@ -33,20 +34,24 @@ def list_environments() -> list[Listing]:
     return [found[name] for name in sorted(found)]
 
 
+def listed(name: str) -> Listing | None:
+    """One of `list_environments`, without reading the others."""
+    files = (folder / f"{name}.py" for folder in (_user_folder(), BUILTIN_FOLDER))
+    found = (_read(file) for file in files if re.fullmatch(r"[^_./][^/]*", name) and os.path.isfile(file))  # noqa: PTH113
+    return next(filter(None, found), None)
+
+
 def find_environment(name_or_path: str | Path) -> Path | str:
     """The absolute path or the remote address that an ENV stands for."""
     text = str(name_or_path)
-    paths = {listing.name: Path(listing.file_path) for listing in list_environments()}
-    if text in paths:
-        return paths[text]
+    if listing := listed(text):
+        return Path(listing.file_path)
     path = Path(text).expanduser()
     if os.path.isfile(path) and (path.suffix == ".py" or data_format(path)):  # noqa: PTH113
         return path.absolute()
     if text and os.path.isdir(folder := path.parent if path.name == PROJECT_CONFIG else path):  # noqa: PTH112
         return folder.resolve()
     if "://" in text:
-        from .keys import refuse_known_keys
-
         refuse_known_keys(text, "Reach the server through a local proxy that adds the key.")
     if remote := remote_address(text):
         return remote
@@ -59,6 +64,7 @@ def find_environment(name_or_path: str | Path) -> Path | str:
 
     import difflib
 
+    paths = [listing.name for listing in list_environments()]
     if path.is_file():
         raise UsageError(f"{text} is no environment or data file. Save it as one of .py, {FORMATS}.")
     if path.suffix == ".py" or data_format(path):

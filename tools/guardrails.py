@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 from ..agent.errors import UsageError
-from ..environments.discovery import list_environments
+from ..environments.discovery import BUILTIN_FOLDER, listed
+from ..environments.sources.source_files import defines_tasks, defines_trl_rewards, parse
 from ..trainer.files import Json
 from ..trainer.runs import named_run
 from .workbench import Workbench
@@ -19,12 +20,18 @@ def check_call(workbench: Workbench, tool: str, arguments: Json) -> None:
         field, value = arguments["field"], arguments["value"]
         if field in MODEL_FIELDS:
             _check_model(workbench, field, value)
+        if value and field.endswith("_url") and not _is_named(workbench, value):
+            raise UsageError(
+                f"Only the user can choose a server for {field}, since it may be sent their keys. "
+                "Ask them to name it."
+            )
         if value and not (field == "base_model" and named_run(value)):
             _check_path(workbench, value)
     elif tool == "rl_select_environment":
         name = arguments["name"]
-        if not any(name in (found.name, found.file_path) for found in list_environments()):
+        if not listed(name) and Path(name).parent != BUILTIN_FOLDER:
             _check_path(workbench, name)
+            _check_is_environment(Path(os.path.expanduser(name)))  # noqa: PTH111
     elif tool in ("rl_preview_data", "rl_environment_template"):
         _check_path(workbench, arguments.get("path") or ".")
     elif tool == "rl_export_model":
@@ -48,8 +55,19 @@ def _check_path(workbench: Workbench, text: str) -> None:
     path = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
     if not os.path.lexists(path):
         return
-    said = "\n".join([*workbench.requests, *map(str, workbench.user_settings.values())])
-    spellings = "|".join(map(re.escape, (text, str(path))))
-    is_named = re.search(rf"(?<![\w/.~-])(?:{spellings})/?(?![\w/-]|\.\w)", said)
-    if path.is_relative_to(Path.cwd()) or not is_named:
+    if path.is_relative_to(Path.cwd()) or not _is_named(workbench, text, str(path)):
         readable(text)
+
+
+def _check_is_environment(path: Path) -> None:
+    """Selecting a file runs it, and any other script would need the user's approval."""
+    module = parse(path) if path.suffix == ".py" else None
+    if module and not defines_tasks(module.body) and not defines_trl_rewards(module):
+        raise UsageError(f"{path} is not an environment, so it was not run: it needs `def tasks(split)`.")
+
+
+def _is_named(workbench: Workbench, *spellings: str) -> bool:
+    said = "\n".join([*workbench.requests, *map(str, workbench.user_settings.values())])
+    return bool(
+        re.search(rf"(?<![\w/.~-])(?:{'|'.join(map(re.escape, spellings))})/?(?![\w/-]|[.:]\w)", said)
+    )

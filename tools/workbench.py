@@ -6,6 +6,7 @@ from typing import Any
 
 from ..agent.errors import UsageError
 from ..environments.discovery import find_environment, list_environments
+from ..environments.keys import refuse_known_keys
 from ..environments.sources.address import Source
 from ..trainer import launch
 from ..trainer.files import Json
@@ -150,5 +151,8 @@ class Workbench:
 
     def _configure(self, environment: Path | str, settings: Json) -> None:
         # The worker checks first, so a refused change leaves everything as it was.
-        self._configured = launch.call("configure", environment=str(environment), settings=settings)
-        self._environment, self._settings = environment, settings
+        configured = launch.call("configure", environment=str(environment), settings=settings)
+        for value in map(str, configured["config"]["options"].values()):
+            if "/" in value:  # the worker is not given every key, so it cannot recognise them all
+                refuse_known_keys(value, "Leave it out.")
+        self._environment, self._settings, self._configured = environment, settings, configured

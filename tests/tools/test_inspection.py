@@ -145,3 +145,24 @@ def test_a_chain_of_runs_is_credited_only_with_training_on_the_same_tasks():
     second = scored_run([1], adapter=str(first.adapter))
     assert first_of_chain(second, [elsewhere, first, second]) == first
     assert first_of_chain(second, [second]) == second
+
+
+def test_selecting_a_script_does_not_run_it(tools):
+    Path("clean_up.py").write_text("open('ran', 'w')")
+    with pytest.raises(UsageError, match="was not run"):
+        tools["rl_select_environment"](name="clean_up.py")
+    assert not Path("ran").exists()
+
+
+def test_only_the_user_chooses_a_server_that_gets_a_key(monkeypatch):
+    workbench = Workbench({}, split="validation")
+    tools = tools_of(workbench)
+    tools["rl_select_environment"](name="cat")
+    workbench.requests.append("Use the partner at http://localhost:8000/v1.")
+    for url in ("http://localhost:9/v1", "http://localhost"):
+        with pytest.raises(UsageError, match="Only the user"):
+            tools["rl_edit_config"](field="partner_url", value=url)
+    assert tools["rl_edit_config"](field="partner_url", value="http://localhost:8000/v1")["was"] is None
+    monkeypatch.setenv("OPENROUTER_API_KEY", "sk-or-not-for-the-worker")
+    with pytest.raises(UsageError, match="value of OPENROUTER_API_KEY"):
+        workbench.configure({"partner_url": "http://localhost:8000/sk-or-not-for-the-worker"})
