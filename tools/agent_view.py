@@ -2,8 +2,10 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from ..environments.discovery import BUILTIN_FOLDER
 from ..trainer.files import Json
 from .guardrails import check_call
 from .inspector import Inspector
@@ -18,6 +20,16 @@ QUOTED_KEYS = ("transcripts", "samples", "task")
 QUOTED_CHARACTERS = 400
 QUOTED_ITEMS = 4
 LISTED_ITEMS = 40
+# By the key that holds them. The settings can still be edited.
+LEFT_OUT = {
+    "config": (
+        *("num_processes", "shard", "num_machines", "machine_rank", "main_process_ip", "main_process_port"),
+        *("rollout_engine", "token_budget", "compile", "save_every", "save_minutes", "length_penalty_start"),
+    ),
+    "format": ("baseline", "final"),
+    "diagnosis": ("is_fault",),
+}
+NULL_SAYS_SOMETHING = ("value", "was", "reward", "verdict")
 
 
 def agent_tools(workbench: Workbench, monitor: Monitor) -> list[Callable[..., Any]]:
@@ -36,9 +48,29 @@ def abridging(
     @functools.wraps(tool)
     def abridged(**arguments: Any) -> Any:
         check(tool.__name__, arguments)
-        return abridge(tool(**arguments))
+        return abridge(_pruned(tool(**arguments)))
 
     return abridged
+
+
+def _pruned(value: Any, holder: str = "") -> Any:
+    """Without what is empty, except among settings, where a null shows that there is one."""
+    if isinstance(value, list):
+        return [_pruned(item, holder) for item in value]
+    if not isinstance(value, dict) or holder in ("options", "tasks", "task", "messages"):
+        return value
+    return {
+        key: _pruned(item, key)
+        for key, item in value.items()
+        if key not in LEFT_OUT.get(holder, ())
+        and not (key == "file_path" and Path(item).parent == BUILTIN_FOLDER)
+        and (
+            item not in (None, "", [], {})
+            or holder == "config"
+            or key in NULL_SAYS_SOMETHING
+            or key == "runs"
+        )
+    }
 
 
 def abridge(value: Any, quoted: bool = False) -> Any:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from ..agent.errors import UsageError
-from ..environments.discovery import BUILTIN_FOLDER, listed
+from ..environments.discovery import listed
 from ..environments.sources.source_files import defines_tasks, defines_trl_rewards, parse
 from ..trainer.files import Json
 from ..trainer.runs import named_run
@@ -17,25 +17,31 @@ MODEL_FIELDS = ("base_model", "adapter")
 
 def check_call(workbench: Workbench, tool: str, arguments: Json) -> None:
     if tool == "rl_edit_config":
-        field, value = arguments["field"], arguments["value"]
-        if field in MODEL_FIELDS:
-            _check_model(workbench, field, value)
-        if value and field.endswith("_url") and not _is_named(workbench, value):
-            raise UsageError(
-                f"Only the user can choose a server for {field}, since it may be sent their keys. "
-                "Ask them to name it."
-            )
-        if value and not (field == "base_model" and named_run(value)):
-            _check_path(workbench, value)
+        _check_setting(workbench, arguments["field"], arguments["value"])
     elif tool == "rl_select_environment":
         name = arguments["name"]
-        if not listed(name) and Path(name).parent != BUILTIN_FOLDER:
+        for field, value in (arguments.get("settings") or {}).items():
+            for item in value if isinstance(value, list) and value else [value]:
+                _check_setting(workbench, field, None if item is None else str(item))
+        if not listed(name):
             _check_path(workbench, name)
             _check_is_environment(Path(os.path.expanduser(name)))  # noqa: PTH111
     elif tool in ("rl_preview_data", "rl_environment_template"):
         _check_path(workbench, arguments.get("path") or ".")
     elif tool == "rl_export_model":
         readable(arguments["folder"])
+
+
+def _check_setting(workbench: Workbench, field: str, value: str | None) -> None:
+    if field in MODEL_FIELDS:
+        _check_model(workbench, field, value)
+    if value and field.endswith("_url") and not _is_named(workbench, value):
+        raise UsageError(
+            f"Only the user can choose a server for {field}, since it may be sent their keys. "
+            "Ask them to name it."
+        )
+    if value and not (field == "base_model" and named_run(value)):
+        _check_path(workbench, value)
 
 
 def _check_model(workbench: Workbench, field: str, value: str | None) -> None:

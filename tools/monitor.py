@@ -103,9 +103,9 @@ class Monitor:
             "environment": run.spec()["environment"],
             **{key: status.get(key) for key in STATUS_KEYS},
             "warnings": [*status.get("warnings", []), *filter(None, [mirror_warning(run)])],
-            "findings": [f for f in status.get("findings", ()) if f["severity"] == "warning"],
+            "findings": _findings(status, metrics),
             "wandb_url": (read_json(run.path / "wandb.json") or {}).get("url"),
-            "recent": {key: _mean(metrics[-RECENT_STEPS:], key) for key in RECENT_KEYS} if metrics else None,
+            "recent": _recent(metrics[-RECENT_STEPS:]) if metrics else None,
             "evals": [
                 {key: line.get(key) for key in ("step", "split", "reward", "accuracy")}
                 for line in evals[:1] + evals[1:][-4:]
@@ -128,9 +128,22 @@ class Monitor:
         }
 
 
+def _recent(metrics: list[Json]) -> Json:
+    supervised = [line for line in metrics if line.get("supervised")]
+    return {key: _mean(metrics, key) for key in RECENT_KEYS} | {"supervised_loss": _mean(supervised, "loss")}
+
+
 def _mean(metrics: list[Json], key: str) -> float | None:
     values = [line[key] for line in metrics if line.get(key) is not None]
     return fmean(values) if values else None
+
+
+def _findings(status: Json, metrics: list[Json]) -> list[Json]:
+    """The preflight's warnings, until the run's own figures have overtaken them."""
+    is_early = (
+        status.get("status") in ACTIVE and sum("accuracy" in line for line in metrics) < 2 * RECENT_STEPS
+    )
+    return [found for found in status.get("findings", ()) if is_early and found["severity"] == "warning"]
 
 
 def _trend(metrics: list[Json]) -> list[float]:

@@ -19,6 +19,7 @@ RESULT_KEYS = (
     "pass_at_k",
     "replies_changed",
     "measured_against",
+    "goes_on_from",
     "times_scored",
     "caveats",
     "samples",

@@ -3,7 +3,8 @@
 METHOD = """\
 How to work
 1. Select the environment that fits the request. A data file needs no code if a stated verifier fits: \
-rl_preview_data, then select its path. Otherwise adapt rl_environment_template, save it as \
+rl_preview_data, then select its path, with settings such as prompt_template \
+("{Column A}: {Column B}") and answer_column. Otherwise adapt rl_environment_template, save it as \
 environments/NAME.py and select it; select it again after each edit. Check a new one with rl_show_tasks and \
 rl_score_replies (right, wrong, empty and hedging replies). Never train on something else in its place.
 2. The config starts from the environment's suggestions and the user's flags. Apply what the user asked \
@@ -20,14 +21,15 @@ A question needs an answer, not a run.
 Reading the numbers
 - GRPO learns from differences in reward among the group_size replies to one prompt. useful_groups is \
 the share of prompts with such a difference. Near 0, nothing is learned: the tasks are too hard or too \
-easy, or replies are cut off at max_tokens. warm_start_steps first teaches the tasks' worked solutions.
+easy, or replies are cut off at max_tokens. warm_start_steps, taken before total_steps, teach the tasks' \
+worked solutions; method sft does only that, and is the quickest where they are short labels.
 - errors are episodes that could not be scored. They point to a broken environment, not a weak model.
 - Judge a run by its diagnosis and reward_trend, not by single steps. If few validation replies changed, \
 raise learning_rate (LoRA takes 2e-5 to 3e-4). If reward collapses, lower it.
 - batch_size is prompts a step. A null base_model is chosen to suit the device. On a CPU keep runs small.
 - A gain counts only if its 95% interval excludes 0. Training reward is not evidence. `skill` is the gain \
-when any format is accepted. Easier options or a laxer verifier raise the score without improving the model, \
-and start a new baseline.
+when any format is accepted, and `format` the rest. Easier options or a laxer verifier raise the \
+score without improving the model, and start a new baseline.
 
 Honesty
 - You see validation only. Never look for test tasks, or train on them.

@@ -1,6 +1,6 @@
 """The tools that prepare a run: choose an environment, set it up, try it and start it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -40,13 +40,15 @@ class Workbench:
             ]
         }
 
-    def rl_select_environment(self, name: str) -> Json:
+    def rl_select_environment(self, name: str, settings: dict[str, Any] | None = None) -> Json:
         """Select an environment and return its config. Earlier edits are dropped.
 
         Give a listed name; the path of an environment file, data file or ReinforceNow project; hf:OWNER/NAME
-        for a Hub data set; an OpenEnv server's URL; or reasoning-gym:NAME.
+        for a Hub data set; an OpenEnv server's URL; or reasoning-gym:NAME. `settings` sets several
+        fields or options at once; where an error names --answer-column, give {"answer_column": ...}.
         """
-        self._configure(find_environment(name), self.user_settings)
+        _refuse_preflight(settings or {})
+        self._configure(find_environment(name), self.user_settings | (settings or {}))
         return self.rl_get_current_config()
 
     def rl_get_current_config(self) -> Json:
@@ -60,17 +62,17 @@ class Workbench:
     def rl_edit_config(self, field: str, value: str | None) -> Json:
         """Set one config field or environment option for later tests and runs. null restores the default."""
         environment = self._selected()
-        if field == "preflight":
-            raise UsageError(
-                "Only the user can change preflight. Apply the remedies that rl_test_inference gives, "
-                "or tell the user about --preflight=False."
-            )
+        _refuse_preflight([field])
         before = self._flat_config()
         if value is None and field in before:
             self._configure(environment, {name: v for name, v in self._settings.items() if name != field})
         else:
             self.configure({field: value})
-        return {"field": field, "value": self._flat_config()[field], "was": before[field]}
+        after = self._flat_config()
+        also = {name: after[name] for name in after if name != field and after[name] != before.get(name)}
+        return {"field": field, "value": after[field], "was": before[field]} | (
+            {"also": also} if also else {}
+        )
 
     def rl_test_inference(self) -> Json:
         """Sample the model with the current config: can it learn, and how long will a run take?"""
@@ -156,3 +158,11 @@ class Workbench:
             if "/" in value:  # the worker is not given every key, so it cannot recognise them all
                 refuse_known_keys(value, "Leave it out.")
         self._environment, self._settings, self._configured = environment, settings, configured
+
+
+def _refuse_preflight(fields: Collection[str]) -> None:
+    if "preflight" in fields:
+        raise UsageError(
+            "Only the user can change preflight. Apply the remedies that rl_test_inference gives, "
+            "or tell the user about --preflight=False."
+        )

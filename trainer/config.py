@@ -138,7 +138,7 @@ class Config(BaseModel):
         several = self.num_processes > 1
         conflicts = {
             "patience needs eval_every, the steps between validations": self.patience and not self.eval_every,
-            "method sft is all supervised, so leave out warm_start_steps": self.method == "sft"
+            "method sft is all supervised, so warm_start_steps must be 0": self.method == "sft"
             and self.warm_start_steps,
             "num_processes counts all machines, so it must be a multiple of num_machines": self.num_processes
             % self.num_machines,

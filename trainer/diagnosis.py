@@ -56,10 +56,11 @@ class Course:
         if latest and (found := self._errors(latest[-START_STEPS:])):
             return found
         if len(latest) < START_STEPS + self.window:
+            half = len(latest) // 2
+            if half >= 3 and self._change(latest[:half], latest[-half:]) > 3:
+                return _learning(_trend(latest[:half], latest[-half:]), is_rising=True)
             return Diagnosis("too_early", "Too few steps have been taken to tell.")
-        start, now = _mean(self.first, "reward"), _mean(recent, "reward")
-        rise = self._change(self.first, recent)
-        trend = f"from {start:.3g} to {now:.3g}"
+        rise, trend = self._change(self.first, recent), _trend(self.first, recent)
         found = (
             self._overfitting(validations, rise, trend)
             or self._runaway(recent, rise)
@@ -70,7 +71,7 @@ class Course:
         if found:
             return found
         if rise > 2:
-            return Diagnosis("learning", f"Training reward has risen {trend}.")
+            return _learning(trend, self._change(latest[-2 * self.window : -self.window], recent) > 2)
         return Diagnosis("steady", f"Training reward has gone {trend}, which may be noise.")
 
     def _errors(self, lines: list[Json]) -> Diagnosis | None:
@@ -168,6 +169,14 @@ class Course:
 
 def scaled_rate(rate: float, factor: float) -> float:
     return min(0.1, float(f"{rate * factor:.2g}"))
+
+
+def _learning(trend: str, is_rising: bool) -> Diagnosis:
+    return Diagnosis("learning", f"Training reward has risen {trend}{', and is still rising' * is_rising}.")
+
+
+def _trend(earlier: Sequence[Json], later: Sequence[Json]) -> str:
+    return f"from {_mean(earlier, 'reward'):.3g} to {_mean(later, 'reward'):.3g}"
 
 
 def _mostly_right(lines: Sequence[Json]) -> bool:

@@ -12,25 +12,37 @@ from .files import Json
 from .packing import make_packs
 from .played import Played
 
+LEAST_IN_UPDATE = 0.5  # of the groups: more become useful as a model learns
+SUPERVISED_COST = 2  # its passes are padded, and keep every logit
 
-def estimate(experiment: Experiment, groups: list[list[Played]], sampling_seconds: float) -> Json:
-    """Of the RL steps, with replies as long as they are now. Evaluations come on top."""
+
+def estimate(
+    experiment: Experiment, groups: list[list[Played]], solutions: list[Played], sampling_seconds: float
+) -> Json:
+    """With replies as long as they are now."""
     config, learner = experiment.config, experiment.learner
-    in_update = 1.0 if config.kl_penalty_coef else fmean(is_useful(group, config) for group in groups)
-    updating = _update_seconds(experiment, groups) * in_update * config.updates_per_batch / cluster.size()
+    episodes = [episode for group in groups for episode in group]
+    useful = 1.0 if config.kl_penalty_coef else fmean(is_useful(group, config) for group in groups)
+    updating = _update_seconds(experiment, episodes) * max(useful, LEAST_IN_UPDATE) * config.updates_per_batch
     step = (sampling_seconds + updating) * config.batch_size / len(groups)
+    seconds = step * config.total_steps if config.method == "rl" else 0.0
+    if config.supervised_steps and experiment.untouched and solutions:
+        each = SUPERVISED_COST * _update_seconds(experiment, solutions) / len(solutions)
+        seconds += each * config.batch_size * config.supervised_steps
+    validations = config.last_step // config.eval_every if config.eval_every else 0
+    scored = min(config.eval_size, len(experiment.tasks["test"])) * (2 + validations + 2 * config.pass_k)
     return {
         "step_seconds": step,
-        "training_seconds": step * config.total_steps,
+        "run_seconds": seconds + scored * sampling_seconds / len(episodes),
         # Adam's two moments do not exist yet.
         "memory_bytes": experiment.hardware.peak_bytes() + 2 * sum(w.nbytes for w in learner.weights),
     }
 
 
-def _update_seconds(experiment: Experiment, groups: list[list[Played]]) -> float:
-    """For all of the groups, from the pack with the most tokens. No weight or gradient is changed."""
+def _update_seconds(experiment: Experiment, played: list[Played]) -> float:
+    """For all of them, from the pack with the most tokens. No weight or gradient is changed."""
     engine = experiment.engine
-    episodes = [episode.traces for group in groups for episode in group if episode.traces]
+    episodes = [episode.traces for episode in played if episode.traces]
     budget = min(cluster.gather(engine.token_budget))  # sharded processes must all make the same pass
     packs = [
         [trace for index in pack for trace in episodes[index]]
@@ -51,6 +63,6 @@ def _update_seconds(experiment: Experiment, groups: list[list[Played]]) -> float
 
     engine.begin_update()  # frees what sampling holds, as a real update does
     try:
-        return experiment.within_memory(backward) * sum(sizes) / max(sizes)
+        return experiment.within_memory(backward) * sum(sizes) / max(sizes) / cluster.size()
     finally:
         experiment.learner.model.zero_grad()

@@ -37,6 +37,7 @@ def write_result(run: Run, split: str, step: int, before: Evaluation, after: Eva
         "step": step,
         "base_model": began_with["base_model"],
         "measured_against": began_with["adapter"],
+        "goes_on_from": None if start.id == run.id else start.id,
         **compare(before, after),
     }
     earlier = run.result()

@@ -1,19 +1,20 @@
 """What the preflight's episodes say about a run's chances, and what to do about it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from .config import Config
 from .files import Json
 from .played import Played
-from .summary import first_error
+from .summary import first_error, right_but_unpaid
 
 MOST_ERRORS = 0.25
 MOST_CUT_OFF = 0.25
 FEW_USEFUL_GROUPS = 0.15
 EASIER = "Use warm_start_steps, easier tasks, a larger base_model or a higher max_tokens."
 WARM_START_STEPS = 10
+OFTEN_UNPAID = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Evidence:
     figures: Json
     junk: dict[str, list[Played]]  # each kind of junk, as the reply to the first groups' tasks
     solutions: list[Played]  # of those tasks that have one
+    answers: list[Played]  # each task's bare answer as the reply, where none has a solution
     to_be_taught: bool  # supervised steps are still to come
 
     @property
@@ -53,7 +55,7 @@ class Evidence:
                 continue
             paid = _rewards(played)
             later = [reward for rival in rivals[len(played) :] for reward in rival]
-            if max(later + _rewards(self.solutions), default=max(paid)) <= max(paid) and any(
+            if max(later + _rewards(self.solutions + self.answers), default=max(paid)) <= max(paid) and any(
                 reward > min(rival) for reward, rival in pairs if reward is not None
             ):
                 return name
@@ -112,38 +114,65 @@ def _junk(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _signal(evidence: Evidence) -> Iterator[Finding]:
-    figures, config = evidence.figures, evidence.config
+    figures = evidence.figures
     useful, accuracy = figures["useful_groups"], figures["accuracy"]
     if evidence.is_broken or useful >= FEW_USEFUL_GROUPS:
         return
     kind = "weak_signal" if accuracy is None else "too_easy" if accuracy > 0.5 else "too_hard"
     if useful:
         message = f"Only {useful:.0%} of groups had rewards that differ, so each step teaches little."
-        cause = {"too_easy": "Use harder tasks.", "too_hard": EASIER}.get(kind, "Raise temperature.")
-        yield Finding(kind, "warning", message, f"{cause} refill_rounds replaces groups that tie.")
+        advice = {"too_easy": "Use harder tasks.", "too_hard": EASIER}.get(kind, "Raise temperature.")
+        yield Finding(kind, "warning", message, f"{advice} refill_rounds replaces groups that tie.")
         return
     message, remedy = explain_ties(figures, f"In {len(evidence.episodes)} episodes")
-    junk = [episode for played in evidence.junk.values() for episode in played]
-    fix: Json = {}
-    # Where all were wrong, only a worked solution can tell a constant reward from hard tasks.
-    if len(set(_rewards([*evidence.episodes, *junk, *evidence.solutions]))) == 1 and (
-        accuracy != 0 or _rewards(evidence.solutions)
-    ):
-        kind, remedy = "constant_reward", "Make the reward depend on episode.reply, and pay for a right one."
-        others = "Junk and the worked solutions" if _rewards(evidence.solutions) else "Junk replies"
-        message += f" {others} earned it too, so the reward is constant."
-    elif kind != "too_easy" and figures["cut_off"] > 0.5 and (fix := _more_tokens(evidence)):
-        kind, remedy = "cut_off", f"Most were cut off: raise max_tokens to {fix['max_tokens']} or more."
-    elif kind == "too_hard" and evidence.solutions:
-        fix = {"warm_start_steps": 2 * config.warm_start_steps or WARM_START_STEPS}
-    if evidence.to_be_taught and kind != "constant_reward":
-        later = "The supervised steps may change that; a run checks again after them."
-        yield Finding(kind, "warning", message, later)
+    cause = _cause_of_ties(evidence, Finding(kind, "error", message, remedy))
+    if not evidence.to_be_taught:
+        yield cause
+    elif cause.kind == "constant_reward":
+        yield replace(cause, severity="warning")
     else:
-        yield Finding(kind, "warning" if evidence.to_be_taught else "error", message, remedy, fix)
+        yield Finding(kind, "warning", message, "Nothing yet: a run checks again after the supervised steps.")
+
+
+def _cause_of_ties(evidence: Evidence, tied: Finding) -> Finding:
+    config, figures = evidence.config, evidence.figures
+    right = _rewards(evidence.solutions + evidence.answers)
+    junk = _rewards([episode for played in evidence.junk.values() for episode in played])
+    # Where all were wrong, only a right reply can tell a constant reward from hard tasks.
+    if len({*_rewards(evidence.episodes), *junk, *right}) == 1 and (figures["accuracy"] != 0 or right):
+        remedy = "Make the reward depend on episode.reply, and pay for a right one."
+        if evidence.answers:
+            also = f"So did the task's own answer, {evidence.answers[0].expected!r:.40}, given as the reply."
+            remedy = (
+                "Check the reward: a reply is text, and never equals a number. If it demands a format, "
+                'give each task a "solution" in that format.'
+            )
+        else:
+            also = f"So did junk{' and the worked solutions' * bool(right)}: the reward is constant."
+        return Finding("constant_reward", "error", f"{tied.message} {also}", remedy)
+    if tied.kind == "too_easy":
+        return tied
+    warm = {"warm_start_steps": 2 * config.warm_start_steps or WARM_START_STEPS} if evidence.solutions else {}
+    if (unpaid := right_but_unpaid(evidence.episodes)) >= OFTEN_UNPAID:
+        add = "" if warm else 'give each task a "solution" and '
+        return replace(
+            tied,
+            message=f"{tied.message} But {unpaid:.0%} gave the answer in a format that earns nothing.",
+            remedy=f"Accept more formats, or {add}set warm_start_steps to teach this one.",
+            fix=warm,
+        )
+    if figures["cut_off"] > 0.5 and (fix := _more_tokens(evidence)):
+        remedy = f"Most were cut off: raise max_tokens to {fix['max_tokens']} or more."
+        return replace(tied, kind="cut_off", remedy=remedy, fix=fix)
+    return replace(tied, fix=warm if tied.kind == "too_hard" else {})
 
 
 def _cut_off(evidence: Evidence) -> Iterator[Finding]:
+    # Supervised steps set the length of the replies, so what counts is whether the solutions fit.
+    if evidence.to_be_taught and all(
+        one.num_tokens <= evidence.config.max_tokens * one.num_turns for one in evidence.solutions
+    ):
+        return
     if (share := evidence.figures["cut_off"]) > MOST_CUT_OFF:
         message = f"{share:.0%} of episodes were cut off at max_tokens={evidence.config.max_tokens}."
         remedy = "Raise max_tokens, unless the model is meant to learn to be brief."

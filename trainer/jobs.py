@@ -78,7 +78,8 @@ def try_replies(environment: str, config: Json, number: int, replies: list[str])
     if not 1 <= number <= len(splits.train):
         raise UsageError(f"There is no train task {number}. They are numbered 1 to {len(splits.train)}.")
     task = splits.train[number - 1]
-    return {"task": task, "scores": _scores(loaded, [(task, reply) for reply in replies])}
+    scores = _scores(loaded, [(task, reply) for reply in replies])
+    return {"task": task, "scores": [{"reply": r[:40]} | s for r, s in zip(replies, scores, strict=True)]}
 
 
 def open_with_splits(source: Source, config: Config) -> tuple[Environment, Splits]:

@@ -12,7 +12,7 @@ from .files import Json
 from .findings import Evidence, findings_in
 from .played import Played
 from .solutions import has_solution
-from .summary import summarise, transcript
+from .summary import is_plain_answer, summarise, transcript
 
 MOST_GROUPS = 64
 STREAM = "preflight"
@@ -27,7 +27,10 @@ def preflight(experiment: Experiment) -> Json:
     """Plays a few groups, and more as long as they give no reason to train."""
     started, config = time.perf_counter(), experiment.config
     size = min(max(config.batch_size, 4), 8)
-    junk, solutions = _rehearse(experiment, experiment.train_batch(0, size, STREAM))
+    tasks = experiment.train_batch(0, size, STREAM)
+    junk = {name: experiment.rehearse(tasks, text) for name, text in JUNK.items()}
+    solutions = experiment.rehearse([task for task in tasks if has_solution(task)], None)
+    answers = [] if solutions else experiment.rehearse(_answered(tasks), None)
     to_be_taught = bool(config.supervised_steps and experiment.untouched)
     groups: list[list[Played]] = []
     sampling_began = time.perf_counter()
@@ -36,10 +39,10 @@ def preflight(experiment: Experiment) -> Json:
         episodes = [episode for group in groups for episode in group]
         figures = summarise(episodes) | {"useful_groups": fmean(is_useful(group, config) for group in groups)}
         context, dropped = experiment.learner.context, experiment.dropped
-        evidence = Evidence(config, context, dropped, groups, figures, junk, solutions, to_be_taught)
+        evidence = Evidence(config, context, dropped, groups, figures, junk, solutions, answers, to_be_taught)
         if to_be_taught or evidence.is_broken or (figures["useful_groups"] and not evidence.unbeaten_junk()):
             break
-    needs = estimate(experiment, groups, time.perf_counter() - sampling_began)
+    needs = estimate(experiment, groups, solutions, time.perf_counter() - sampling_began)
     findings = findings_in(evidence)
     ranked = sorted(episodes, key=lambda episode: (episode.reward is not None, episode.reward))
     shown = {id(episode): episode for episode in (ranked[-1], ranked[len(ranked) // 2], ranked[0])}
@@ -57,7 +60,5 @@ def preflight(experiment: Experiment) -> Json:
     }
 
 
-def _rehearse(experiment: Experiment, tasks: list[Task]) -> tuple[dict[str, list[Played]], list[Played]]:
-    """What the environment pays for junk, and for the tasks' own solutions."""
-    junk = {name: experiment.rehearse(tasks, text) for name, text in JUNK.items()}
-    return junk, experiment.rehearse([task for task in tasks if has_solution(task)], None)
+def _answered(tasks: list[Task]) -> list[Task]:
+    return [task | {"solution": task["answer"]} for task in tasks if is_plain_answer(task.get("answer"))]

@@ -7,7 +7,8 @@ from statistics import fmean
 
 from .files import Json
 from .played import Played
-from .summary import metric_of, prompt_of, score_in, summarise
+from .summary import is_plain_answer, metric_of, prompt_of, right_but_unpaid, score_in, summarise
+from .transcripts import dialogue, split_prompt
 from .verdict import judge
 
 SAMPLES = 3
@@ -53,7 +54,7 @@ def compare(before: Evaluation, after: Evaluation) -> Json:
     if before.tries:
         best = _paired(before.best_tries(metric), after.best_tries(metric))
         result["pass_at_k"] = {"k": len(before.tries[0])} | best
-    return result | {"caveats": _caveats(result, after.episodes)}
+    return result | {"caveats": _caveats(result, before.episodes, after.episodes)}
 
 
 def mean_of(scores: Scores) -> float | None:
@@ -73,19 +74,34 @@ def _difference(a: float | None, b: float | None) -> float | None:
     return None if a is None or b is None else a - b
 
 
-def _caveats(result: Json, after: list[Played]) -> list[str]:
+def _caveats(result: Json, before: list[Played], after: list[Played]) -> list[str]:
     """Ways in which a true gain can mean less than it seems to."""
     if result["verdict"] != "improved":
         return []
     caveats = []
     if result["skill"] and result["skill"]["verdict"] != "improved":
         caveats.append("No gain in skill is shown: the model may only have learned the format of the answer.")
+    if not result["skill"] and (unpaid := right_but_unpaid(before)) >= max(0.05, result["gain"] / 4):
+        caveats.append(
+            f"Before training, {unpaid:.0%} of the replies gave the answer in a format that earned nothing, "
+            "so that much of the gain may be format. A reward named any_format would tell."
+        )
     ((reply, times),) = Counter(episode.reply.strip() for episode in after).most_common(1)
     if times >= CONSTANT_FROM * len(after) and result["final"]["accuracy"] != 1:
         caveats.append(
             f"The trained model gives one reply, {reply[:40]!r}, to {times / len(after):.0%} of the tasks, "
             "so it does no better than a constant answer."
         )
+    elif answers := Counter(str(episode.expected) for episode in before if is_plain_answer(episode.expected)):
+        ((answer, times),) = answers.most_common(1)
+        if (
+            times / len(before) > max(0.1, result["baseline"]["accuracy"] or 0)
+            and result["metric"] == "accuracy"
+        ):
+            caveats.append(
+                f"Always answering {answer[:40]!r} would score {times / len(before):.0%}, more than the "
+                "starting model did."
+            )
     was, now = result["baseline"]["cut_off"], result["final"]["cut_off"]
     if was - now > max(0.2, result["gain"] / 2):
         caveats.append(
@@ -95,11 +111,15 @@ def _caveats(result: Json, after: list[Played]) -> list[str]:
     return caveats
 
 
+def _said(episode: Played) -> str:
+    return dialogue(split_prompt(episode.messages)[1]) if episode.num_turns > 1 else episode.reply
+
+
 def _sample(before: Played, after: Played) -> Json:
     return {
         "prompt": prompt_of(before),
-        "before": before.reply,
-        "after": after.reply,
+        "before": _said(before),
+        "after": _said(after),
         "reward_before": before.reward,
         "reward_after": after.reward,
     }

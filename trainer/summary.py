@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import sqrt
 from statistics import fmean, stdev
 
+from ..environments.naming import singles_out
 from .comparison import recorded_score
 from .files import Json
 from .played import Played
@@ -34,6 +35,16 @@ def evaluation_figures(episodes: Sequence[Played]) -> Json:
     scores = [score for one in episodes if (score := score_in(one, metric_of(figures))) is not None]
     error = stdev(scores) / sqrt(len(scores)) if len(scores) > 1 else None
     return {"tasks": len(episodes), **figures, "standard_error": error}
+
+
+def is_plain_answer(answer: object) -> bool:
+    return isinstance(answer, str | int | float) and answer != ""
+
+
+def right_but_unpaid(episodes: Sequence[Played]) -> float:
+    """The share that give the task's `answer` in some wording, though `correct` does not accept them."""
+    wrong = (e for e in episodes if e.rewards.get("correct") == 0 and is_plain_answer(e.expected))
+    return sum(singles_out(e.reply, str(e.expected)) for e in wrong) / len(episodes)
 
 
 def first_error(episodes: Sequence[Played]) -> str | None:

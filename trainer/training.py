@@ -57,8 +57,9 @@ def _score(split: str, run: Run, switch: StopSwitch) -> None:
         experiment = _load(run, switch, trains=False)
     else:
         experiment, _ = _open(run, switch, False, {name: start.spec()["config"][name] for name in MODEL})
-    run.update_status(phase="evaluating")
+    run.update_status(phase="baseline")
     before = record_evaluation(run, experiment, switch, split, 0)
+    run.update_status(phase="evaluating")
     if start.id != run.id:
         del experiment
         gc.collect()  # or both models would be held at once

@@ -21,8 +21,8 @@ def find_header(head: Iterable[Cells], columns: frozenset[str]) -> tuple[tuple[i
     for cells in head:
         names = {column_key(cell) for cell in cells} - {""}
         known = len(names & columns)
-        # A known name counts only down to the first row that is as wide as this one: below it is data.
-        is_data = any(known_above and width >= len(names) for known_above, width in likeness)
+        # Below a header is data. Below any full row, so is a lone cell such as "Problem" or "Question".
+        is_data = any((above or known == 1 < len(names)) and width >= len(names) for above, width in likeness)
         likeness.append((0 if is_data else known, len(names)))
         if names and not columns:
             break  # With no name to look for, a title cannot be told from a header.

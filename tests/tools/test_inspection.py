@@ -41,6 +41,23 @@ def test_a_preview_gives_labels_and_never_a_whole_row(tools):
     assert len(set(rows)) == len(rows) == 4
 
 
+def test_a_data_file_is_selected_with_its_columns_and_a_cell_is_not_taken_for_a_header(tools):
+    rows = [
+        f"{n:03},{('Problem', 'Help')[n % 2]},body {n},{('billing', 'login')[n % 3 > 0]}" for n in range(60)
+    ]
+    Path("tickets.csv").write_text("\n".join(["Ticket ID,Subject,Body,Assigned Team", *rows]))
+    with pytest.raises(UsageError, match="Its columns: 'Ticket ID', 'Subject'"):
+        tools["rl_select_environment"](name="tickets.csv")
+    settings = {"prompt_template": "{Subject}: {Body}", "answer_column": "Assigned Team"}
+    for refused in ({"preflight": False}, {"mcp_url": ["http://localhost:9/mcp"]}):
+        with pytest.raises(UsageError, match="Only the user"):
+            tools["rl_select_environment"](name="tickets.csv", settings=settings | refused)
+    tools["rl_select_environment"](name="tickets.csv", settings=settings)
+    shown = tools["rl_show_tasks"](limit=1)
+    assert sum(shown["counts"].values()) == 60
+    assert ": body " in shown["tasks"][0]["prompt"]
+
+
 def test_tasks_and_trial_replies_come_from_train(tools):
     tools["rl_select_environment"](name="sort")
     (task,) = tools["rl_show_tasks"](limit=1)["tasks"]
@@ -88,8 +105,7 @@ def test_the_users_model_cannot_be_swapped_but_a_run_of_it_can_be_continued():
     ]:
         with pytest.raises(UsageError, match="cannot be swapped"):
             tools["rl_edit_config"](field=field, value=value)
-    tools["rl_edit_config"](field="base_model", value=ours.id)
-    assert workbench.rl_get_current_config()["config"]["adapter"] == str(ours.adapter)
+    assert tools["rl_edit_config"](field="base_model", value=ours.id)["also"]["adapter"] == str(ours.adapter)
     assert tools["rl_edit_config"](field="base_model", value="some/model")["value"] == "some/model"
 
 

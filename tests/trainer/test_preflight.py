@@ -51,7 +51,7 @@ def test_a_sound_environment_passes_and_is_left_untouched(check):
 def test_the_estimate_grows_with_the_run(check):
     check(total_steps=50)
     needs = check.report["estimate"]
-    assert needs["training_seconds"] == pytest.approx(50 * needs["step_seconds"])
+    assert needs["run_seconds"] > 50 * needs["step_seconds"]
     assert needs["step_seconds"] > 0
     assert needs["memory_bytes"] > sum(w.nbytes for w in check.experiment.model.parameters())
     assert torch.is_grad_enabled()
@@ -65,6 +65,18 @@ def test_a_constant_reward_is_refused(check, reward, name):
 def test_tasks_out_of_reach_are_told_from_a_constant_reward(check):
     found = check('words == list("abc")', task='{"solution": "a b c"}', max_tokens=300, group_size=2)
     assert found["too_hard", "error"]["fix"] == {"warm_start_steps": 10}
+
+
+def test_a_reward_that_rejects_the_tasks_own_answer_is_blamed_before_the_token_limit(check):
+    found = check('episode.reply.strip() == episode.task["answer"]', task='{"answer": 7}', max_tokens=2)
+    assert "own answer, 7," in found["constant_reward", "error"]["message"]
+
+
+def test_right_answers_in_another_format_are_pointed_out(check):
+    task = '{"answer": "yes", "solution": "a b c d e yes"}'
+    found = check('words == "a b c d e yes".split()', task=task, max_tokens=2)["too_hard", "error"]
+    assert "in a format that earns nothing" in found["message"]
+    assert found["fix"] == {"warm_start_steps": 10}
 
 
 def test_tasks_that_are_always_solved_are_refused(check):

@@ -13,9 +13,9 @@ from rl_cli.trainer.scorings import note_scoring
 from rl_cli.trainer.verdict import judge, survives_picking
 
 
-def episode(correct, any_format=None, reply=None, cut_off=False):
+def episode(correct, any_format=None, reply=None, cut_off=False, expected=None):
     rewards = {"correct": correct} | ({} if any_format is None else {"any_format": any_format})
-    return Played([], [], reply or str(random.random()), correct, rewards, None, cut_off, 1, 1)
+    return Played([], [], reply or str(random.random()), correct, rewards, None, cut_off, 1, 1, expected)
 
 
 def model(right, right_in_any_format=None, **facts):
@@ -40,6 +40,13 @@ def test_skill_and_format_add_up_to_the_gain():
 def test_a_constant_answer_and_mere_brevity_are_pointed_out():
     assert "constant answer" in compare(model(0), model(25, reply="ACT"))["caveats"][0]
     assert "brevity" in compare(model(0, cut_off=True), model(25))["caveats"][0]
+
+
+def test_without_a_lenient_reward_the_tasks_answers_still_show_format_and_guessing():
+    before, after = model(0, reply="The team is Billing.", expected="Billing"), model(60, expected="Billing")
+    in_format, guessing = compare(before, after)["caveats"]
+    assert "100% of the replies gave the answer" in in_format
+    assert "Always answering 'Billing'" in guessing
 
 
 def test_pass_at_k_counts_a_task_with_any_right_try():

@@ -36,7 +36,7 @@ class AgentDisplay:
             case Notice(text):
                 note((text, "yellow"))
             case ToolCall(name, arguments):
-                listed = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
+                listed = ", ".join(f"{key}={excerpt(repr(value), 120)}" for key, value in arguments.items())
                 note((f"  {name}({listed})", "dim"))
             case ToolResult(_, result, error):
                 if self._verbose:

@@ -53,7 +53,7 @@ def show_preflight(report: Json) -> None:
     say(f"{report['base_model']} on {where}, {report['episodes']} episodes\n")
     _show_figures(report, ("Useful groups", f"{percent(report['useful_groups'])} have rewards that differ"))
     needs = report["estimate"]
-    times = f"{needs['step_seconds']:.1f}s a step and {duration(needs['training_seconds'])} for all of them"
+    times = f"{needs['step_seconds']:.1f}s a step and {duration(needs['run_seconds'])} for the run"
     say(f"\nExpect about {times}, in {needs['memory_bytes'] / 1e9:.1f} GB of memory.")
     for transcript in report["transcripts"]:
         turns = [(message["role"].capitalize(), message.get("content")) for message in transcript["messages"]]

@@ -104,6 +104,8 @@ def describe(status: Json, bar_width: int = 0) -> list[str]:
         parts.append("█" * filled + "░" * (bar_width - filled))
     if status["recent"] and status["recent"]["reward"] is not None:
         parts.append(scores(status["recent"]))
+    elif status["recent"] and status["recent"].get("supervised_loss") is not None:
+        parts.append(f"supervised loss {number(status['recent']['supervised_loss'])}")
     if status["seconds_left"] is not None:
         parts.append(f"{duration(status['seconds_left'])} left")
     return parts

@@ -60,6 +60,8 @@ def show_results(results: Json) -> None:
 def _show_scores(results: Json) -> None:
     say(f"{results['base_model']} on {results['tasks']} held-out tasks ({results['split']} split)\n")
     before, after = results["baseline"], results["final"]
+    if results["goes_on_from"]:
+        say(f"The gain is that of a chain of runs, from {results['goes_on_from']} to this one.\n")
     if results["measured_against"]:
         say(f"Before is the adapter {results['measured_against']}\n")
     rows = [("Reward", number(before["reward"]), number(after["reward"]))]
