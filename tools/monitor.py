@@ -32,7 +32,7 @@ class Monitor:
         self._longest_wait = longest_wait
         self._sees_test = sees_test
         self._on_progress = on_progress
-        self._warnings_told: dict[str, int] = {}
+        self._warnings_told: dict[str, list[str]] = {}
 
     def rl_list_runs(self) -> Json:
         """List the runs in this folder, oldest first."""
@@ -53,7 +53,7 @@ class Monitor:
             self._on_progress(status)
             if status["status"] not in ACTIVE:
                 return {"woke_for": "ended"} | self._tell(status)
-            if len(status["warnings"]) > self._warnings_told.get(run.id, 0):
+            if set(status["warnings"]) - set(self._warnings_told.get(run.id, ())):
                 return {"woke_for": "warning"} | self._tell(status)
             if time.monotonic() >= deadline:
                 return {"woke_for": "timeout"} | self._tell(status)
@@ -84,7 +84,7 @@ class Monitor:
                 return status
 
     def _tell(self, status: Json) -> Json:
-        self._warnings_told[status["run_id"]] = len(status["warnings"])
+        self._warnings_told[status["run_id"]] = status["warnings"]
         return status
 
     def _status(self, run: Run) -> Json:
@@ -95,6 +95,7 @@ class Monitor:
             for line in run.first_and_last_evals(RECENT_EVALS)
             if self._sees_test or line["split"] == "validation"
         ]
+        evals = [*{(line["split"], line["step"]): line for line in evals}.values()]  # some are scored again
         return {
             "run_id": run.id,
             "status": status.get("status"),

@@ -3,6 +3,8 @@
 import fcntl
 import os
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import IO
 
 from .files import state_folder
@@ -10,27 +12,36 @@ from .runs import Run
 from .stopping import StopSwitch
 
 
-def take_devices(run: Run, switch: StopSwitch, kind: str, count: int) -> list[IO[str]]:
-    """The devices stay taken for as long as the returned files are open."""
+@contextmanager
+def holding_devices(run: Run, switch: StopSwitch, kind: str, count: int) -> Iterator[None]:
     names = [kind]
     if kind == "cuda":
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
         names = sorted(f"cuda-{name.strip().replace('/', '-')}" for name in visible[:count])
     folder = state_folder()
     folder.mkdir(parents=True, exist_ok=True)
-    locks: list[IO[str]] = [(folder / f"{name}.lock").open("a+") for name in names]
-    for lock in locks:
-        if not _take(lock):
-            lock.seek(0)
-            run.update_status(phase="waiting")
-            run.warn(f"Waiting for the {kind} device, which the run in {lock.read()} is using.")
-            with switch.interruptible():
-                while not _take(lock):
-                    time.sleep(0.5)
-        lock.truncate(0)
-        lock.write(str(run.path))
-        lock.flush()
-    return locks
+    with ExitStack() as held:
+        for name in names:
+            lock = held.enter_context((folder / f"{name}.lock").open("a+"))
+            if not _take(lock):
+                _wait_for(lock, kind, run, switch)
+            lock.truncate(0)
+            lock.write(str(run.path))
+            lock.flush()
+        yield
+
+
+def _wait_for(lock: IO[str], kind: str, run: Run, switch: StopSwitch) -> None:
+    lock.seek(0)
+    warnings = run.status()["warnings"]
+    waiting = f"Waiting for the {kind} device, which the run in {lock.read()} is using."
+    run.update_status(phase="waiting", warnings=[*warnings, waiting])
+    try:
+        with switch.interruptible():
+            while not _take(lock):
+                time.sleep(0.5)
+    finally:
+        run.update_status(phase="loading", warnings=warnings)
 
 
 def _take(lock: IO[str]) -> bool:

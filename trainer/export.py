@@ -3,20 +3,21 @@
 import gc
 import shutil
 from pathlib import Path
-from typing import Any
 
 import torch
 from transformers import AutoTokenizer
 
 from ..agent.errors import Failure, UsageError
 from .chat_format import ChatFormat
-from .files import Json, read_lines
+from .files import Json
 from .model_card import model_card
 from .models import load_model, with_adapter
 from .runs import Run
+from .transcripts import recent_prompts
 
 CPU = torch.device("cpu")
 PROMPTS = 3
+ANY_PROMPT = [{"role": "user", "content": "What is 12 + 30?"}]
 TOKENS = 24
 TOLERANCE = 1e-2  # in any log-prob
 
@@ -34,7 +35,9 @@ def export_run(run: Run, folder: Path) -> Json:
     model = model if is_whole else with_adapter(model, run.trained)
     tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     chat_format = ChatFormat(tokenizer, model.generation_config.eos_token_id, config["thinking"])
-    prompts = [chat_format.prompt_ids(messages, []) for messages in _prompts(run)]
+    prompts = [
+        chat_format.prompt_ids(messages, []) for messages in recent_prompts(run)[:PROMPTS] or [ANY_PROMPT]
+    ]
     expected = [_answer(model, ids, chat_format) for ids in prompts]
 
     draft = folder.with_name(f".{folder.name}.draft")
@@ -56,24 +59,3 @@ def export_run(run: Run, folder: Path) -> Json:
         shutil.rmtree(draft, ignore_errors=True)
     size = sum(path.stat().st_size for path in folder.iterdir())
     return {"run_id": run.id, "folder": str(folder), "bytes": size, "checked_prompts": len(prompts)}
-
-
-def _prompts(run: Run) -> list[list[Json]]:
-    """The opening messages of some of the run's own episodes."""
-    chats = (line["messages"] for line in read_lines(run.path / "episodes.jsonl", last=64))
-    openings = (
-        chat[: [m["role"] for m in chat].index("assistant")]
-        for chat in chats
-        if any(m["role"] == "assistant" for m in chat)
-    )
-    distinct = {repr(opening): opening for opening in openings}
-    return [*distinct.values()][:PROMPTS] or [[{"role": "user", "content": "What is 12 + 30?"}]]
-
-
-@torch.no_grad()
-def _answer(model: Any, ids: list[int], chat_format: ChatFormat) -> tuple[list[int], torch.Tensor]:
-    prompt = torch.tensor([ids])
-    reply = model.generate(
-        input_ids=prompt, max_new_tokens=TOKENS, do_sample=False, eos_token_id=sorted(chat_format.stop_ids)
-    )
-    return reply[0].tolist(), model(input_ids=reply).logits[0, len(ids) - 1 :].log_softmax(-1)

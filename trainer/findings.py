@@ -46,6 +46,11 @@ class Evidence:
     def is_broken(self) -> bool:
         return bool(self.figures["errors"] > MOST_ERRORS * len(self.episodes))
 
+    @property
+    def solutions_fit(self) -> bool:
+        limit = self.config.max_tokens
+        return bool(self.solutions) and all(one.num_tokens <= limit * one.num_turns for one in self.solutions)
+
     def unbeaten_junk(self) -> str | None:
         """Junk that training would move towards: nothing earned more on its task, and some reply less."""
         for name, played in self.junk.items():
@@ -122,7 +127,13 @@ def _signal(evidence: Evidence) -> Iterator[Finding]:
     if useful:
         message = f"Only {useful:.0%} of groups had rewards that differ, so each step teaches little."
         advice = {"too_easy": "Use harder tasks.", "too_hard": EASIER}.get(kind, "Raise temperature.")
-        yield Finding(kind, "warning", message, f"{advice} refill_rounds replaces groups that tie.")
+        yield Finding(
+            kind,
+            "warning",
+            message,
+            f"{advice} refill_rounds replaces groups that tie.",
+            _warm_start(evidence) if kind == "too_hard" else {},
+        )
         return
     message, remedy = explain_ties(figures, f"In {len(evidence.episodes)} episodes")
     cause = _cause_of_ties(evidence, Finding(kind, "error", message, remedy))
@@ -135,7 +146,7 @@ def _signal(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _cause_of_ties(evidence: Evidence, tied: Finding) -> Finding:
-    config, figures = evidence.config, evidence.figures
+    figures = evidence.figures
     right = _rewards(evidence.solutions + evidence.answers)
     junk = _rewards([episode for played in evidence.junk.values() for episode in played])
     # Where all were wrong, only a right reply can tell a constant reward from hard tasks.
@@ -152,7 +163,7 @@ def _cause_of_ties(evidence: Evidence, tied: Finding) -> Finding:
         return Finding("constant_reward", "error", f"{tied.message} {also}", remedy)
     if tied.kind == "too_easy":
         return tied
-    warm = {"warm_start_steps": 2 * config.warm_start_steps or WARM_START_STEPS} if evidence.solutions else {}
+    warm = _warm_start(evidence)
     if (unpaid := right_but_unpaid(evidence.episodes)) >= OFTEN_UNPAID:
         add = "" if warm else 'give each task a "solution" and '
         return replace(
@@ -161,6 +172,13 @@ def _cause_of_ties(evidence: Evidence, tied: Finding) -> Finding:
             remedy=f"Accept more formats, or {add}set warm_start_steps to teach this one.",
             fix=warm,
         )
+    if evidence.solutions_fit and tied.kind == "too_hard":
+        reply = f"{evidence.episodes[0].reply!r:.100}"
+        remedy = (
+            "The solutions fit in max_tokens, so say in the prompt what to answer (for a data file, with "
+            "--instruction), or teach it with warm_start_steps. A model that reasons first needs more tokens."
+        )
+        return replace(tied, message=f"{tied.message} One was {reply}.", remedy=remedy, fix=warm)
     if figures["cut_off"] > 0.5 and (fix := _more_tokens(evidence)):
         remedy = f"Most were cut off: raise max_tokens to {fix['max_tokens']} or more."
         return replace(tied, kind="cut_off", remedy=remedy, fix=fix)
@@ -169,14 +187,18 @@ def _cause_of_ties(evidence: Evidence, tied: Finding) -> Finding:
 
 def _cut_off(evidence: Evidence) -> Iterator[Finding]:
     # Supervised steps set the length of the replies, so what counts is whether the solutions fit.
-    if evidence.to_be_taught and all(
-        one.num_tokens <= evidence.config.max_tokens * one.num_turns for one in evidence.solutions
-    ):
+    if evidence.to_be_taught and evidence.solutions_fit:
         return
     if (share := evidence.figures["cut_off"]) > MOST_CUT_OFF:
         message = f"{share:.0%} of episodes were cut off at max_tokens={evidence.config.max_tokens}."
         remedy = "Raise max_tokens, unless the model is meant to learn to be brief."
-        yield Finding("cut_off", "warning", message, remedy, _more_tokens(evidence) if share > 0.9 else {})
+        yield Finding(
+            "cut_off",
+            "warning",
+            message,
+            remedy,
+            _more_tokens(evidence) if share > 0.9 and not evidence.solutions_fit else {},
+        )
 
 
 def _tasks(evidence: Evidence) -> Iterator[Finding]:
@@ -188,6 +210,11 @@ def _tasks(evidence: Evidence) -> Iterator[Finding]:
         message = f"{count} train tasks also stand among the held-out ones, and are left out of training."
         remedy = "Nothing, unless more such tasks differ in wording: those would flatter the result."
         yield Finding("overlap", "warning", message, remedy)
+
+
+def _warm_start(evidence: Evidence) -> Json:
+    steps = 2 * evidence.config.warm_start_steps or WARM_START_STEPS
+    return {"warm_start_steps": steps} if evidence.solutions else {}
 
 
 def _more_tokens(evidence: Evidence) -> Json:

@@ -217,6 +217,8 @@ def find_run(name: str) -> Run:
     ids = [run.id for run in list_runs()]
     if not ids:
         raise UsageError(f"There are no runs in {runs_folder()}. Start one with `rl-cli train sort`.")
+    if len(ending := [one for one in ids if one.endswith(f"-{name}")]) == 1:
+        return Run(runs_folder() / ending[0])
     nearest = difflib.get_close_matches(name, ids, n=1)
     hint = f"Did you mean {nearest[0]}?" if nearest else "`rl-cli runs` lists them."
     raise UsageError(f"There is no run {name!r}. {hint}")

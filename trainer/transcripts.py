@@ -2,7 +2,8 @@
 
 import json
 
-from .files import Json
+from .files import Json, read_lines
+from .runs import Run
 
 MOST_CHARACTERS = 4000
 
@@ -11,6 +12,13 @@ def split_prompt(messages: list[Json]) -> tuple[list[Json], list[Json]]:
     """The messages before the model's first reply, and the rest."""
     first = next((n for n, message in enumerate(messages) if message["role"] == "assistant"), len(messages))
     return messages[:first], messages[first:]
+
+
+def recent_prompts(run: Run) -> list[list[Json]]:
+    """The opening messages of some of the run's own episodes."""
+    lines = read_lines(run.path / "episodes.jsonl", last=64)
+    openings = (split_prompt(line["messages"])[0] for line in lines)
+    return [*{repr(opening): opening for opening in openings if opening}.values()]
 
 
 def dialogue(messages: list[Json]) -> str:

@@ -19,7 +19,7 @@ from typing import Any
 from ..agent.errors import Failure
 from . import jobs
 from .config import Config, seconds_in
-from .device_lock import take_devices
+from .device_lock import holding_devices
 from .files import Json, write_json
 from .runs import Run
 from .stopping import Stopped, StopSwitch
@@ -92,15 +92,14 @@ def _own_run(job: str, folder: str, lock: str, ended_as: str = "") -> None:
         run.update_status(status="running", phase="loading")
         config = Config(**run.spec()["config"])
         device = import_module(".hardware", __package__).choose_hardware(config.device).device.type
-        _devices = take_devices(run, switch, device, config.num_processes // config.num_machines)
-        run.update_status(phase="loading")
-        if config.timeout and job == "train":
-            timer = threading.Timer(seconds_in(config.timeout), run.request_stop)
-            timer.daemon = True
-            timer.start()
-        if config.num_processes == 1:
-            return _do(job, run, switch)
-        return import_module(".supervisor", __package__).supervise(run, switch, job, config, device)
+        with holding_devices(run, switch, device, config.num_processes // config.num_machines):
+            if config.timeout and job == "train":
+                timer = threading.Timer(seconds_in(config.timeout), run.request_stop)
+                timer.daemon = True
+                timer.start()
+            if config.num_processes == 1:
+                return _do(job, run, switch)
+            return import_module(".supervisor", __package__).supervise(run, switch, job, config, device)
 
     outcome = _outcome(run, work)
     if ended_as and outcome["status"] != "failed":

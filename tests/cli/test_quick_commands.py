@@ -138,3 +138,14 @@ def test_markup_and_escapes_in_a_models_text_stay_text(folder, command):
 def test_text_outside_the_terminals_encoding_is_escaped(folder):
     ended_run(result("test", 0.3, 0.8, reply="排"))
     assert r"\u6392" in rl_cli(folder, "results", "latest", PYTHONIOENCODING="ascii").stdout
+
+
+def test_a_data_file_with_spaces_in_its_name_gets_the_command_that_works(folder):
+    (folder / "Invoice dates.csv").touch()
+    for words in (["train", "Invoice", "dates.csv"], ["Here is Invoice dates.csv. Teach it to a model."]):
+        assert rl_json(folder, *words, code=2)["error"].endswith("rl-cli train 'Invoice dates.csv'")
+
+
+def test_a_run_is_found_by_the_end_of_its_id(folder):
+    run = ended_run()
+    assert rl_json(folder, "status", run.id[-4:])["run_id"] == run.id

@@ -93,8 +93,8 @@ def test_time_is_kept_back_for_scoring():
     clock, config = Clock(1000), Config(eval_size=100, test_size=500)
     measured = {"seconds": 50, "tasks": 100, "counts": {"validation": 700, "test": 200}}
     clock.learn_from_baseline(measured, seconds_in_all=60)
-    # Three starts, 100 validation tasks once and 200 test tasks twice.
-    assert clock.left - clock.left_for_training(config) == pytest.approx(1.2 * (30 + 250), abs=0.1)
+    # Two starts, 100 validation tasks once and 200 test tasks twice.
+    assert clock.left - clock.left_for_training(config) == pytest.approx(1.2 * (20 + 250), abs=0.1)
     assert clock.has_time_to_train(config)
     clock.learn_from_baseline(measured | {"seconds": 150}, seconds_in_all=160)
     assert not clock.has_time_to_train(config)

@@ -110,6 +110,7 @@ def test_a_timeout_ends_with_a_checkpoint_and_a_second_run_waits_its_turn(
     first.request_stop()
     assert ended(first, "stopped").adapter.exists()
     assert ended(second, "stopped").status()["error"] is None
+    assert not any("Waiting" in warning for warning in second.status()["warnings"])
 
 
 def test_the_best_checkpoint_is_kept_when_validation_falls(tiny_environment, tiny_model, tmp_path):

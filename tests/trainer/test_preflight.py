@@ -63,7 +63,7 @@ def test_a_constant_reward_is_refused(check, reward, name):
 
 
 def test_tasks_out_of_reach_are_told_from_a_constant_reward(check):
-    found = check('words == list("abc")', task='{"solution": "a b c"}', max_tokens=300, group_size=2)
+    found = check('words == list("abc")', task='{"solution": "a b c"}', max_tokens=4, group_size=2)
     assert found["too_hard", "error"]["fix"] == {"warm_start_steps": 10}
 
 
@@ -77,6 +77,12 @@ def test_right_answers_in_another_format_are_pointed_out(check):
     found = check('words == "a b c d e yes".split()', task=task, max_tokens=2)["too_hard", "error"]
     assert "in a format that earns nothing" in found["message"]
     assert found["fix"] == {"warm_start_steps": 10}
+
+
+def test_short_solutions_clear_the_token_limit_of_blame(check):
+    found = check('words == list("abcde")', task='{"solution": "a b c d e"}', max_tokens=6)
+    assert "--instruction" in found["too_hard", "error"]["remedy"]
+    assert all("max_tokens" not in finding["fix"] for finding in found.values())
 
 
 def test_tasks_that_are_always_solved_are_refused(check):

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import os
 import re
 import shlex
 from dataclasses import dataclass, field
@@ -165,6 +166,8 @@ def _check_words(command: Command, words: list[str]) -> None:
         missing = " and ".join(command.words[len(words) :])
         raise UsageError(f"{command.name} needs {missing}, as in `rl-cli {command.examples[0]}`.")
     if not command.more_words and (extra := words[len(command.words) :]):
+        if os.path.exists(whole := " ".join(words)):  # noqa: PTH110
+            raise UsageError(f"Put a name with spaces in quotes: rl-cli {command.name} {shlex.quote(whole)}")
         sentence = [command.name, *words] if command.name.isalpha() else words
         raise UsageError(
             f"`rl-cli {command.usage}` has no place for {' '.join(extra)!r}. {_quoting_hint(sentence)}"

@@ -6,6 +6,7 @@ from ...agent.errors import UsageError
 from ...trainer import launch
 from ...trainer.files import Json
 from ...trainer.runs import find_run
+from ...trainer.transcripts import dialogue, recent_prompts
 from .arguments import Request
 from .progress import working
 from .reply import Reply
@@ -19,6 +20,8 @@ def chat(request: Request) -> Reply:
     opening = [{"role": "system", "content": flags["system"]}] if flags["system"] else []
     chats: dict[str, list[Json]] = {side: list(opening) for side in sides}
     note(f"Loading run {run.id}. /new starts again, and quit leaves.")
+    for prompt in recent_prompts(run)[:1]:
+        note(("It knows prompts like this one, so keep to their wording:\n", "dim"), dialogue(prompt), "\n")
     with launch.talk("chat", run=str(run.path), max_tokens=flags["max_tokens"]) as ask, history():
         for line in typed_lines():
             for side in sides:

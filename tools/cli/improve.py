@@ -19,12 +19,12 @@ from .result_view import show_journal, show_results
 from .terminal import note, say
 
 ENDINGS = {
-    "loop_n": "The loop has tried all its ideas. A higher --loop-n goes on.",
-    "step_n": "The loop has paused. The same command goes on.",
-    "timeout": "The loop has reached its time limit. The same command goes on.",
+    "loop_n": "The loop has tried all its ideas. Give a higher --loop-n to continue.",
+    "step_n": "The loop has paused. Give the same command again to continue.",
+    "timeout": "Too little time is left to train and score a model. Give the same command again to continue.",
     "solved": "Validation accuracy leaves nothing to gain.",
     "no_ideas": "The planner has no idea left.",
-    "interrupted": "Interrupted. Any run stops with a checkpoint, and the same command goes on.",
+    "interrupted": "Interrupted. Any run stops with a checkpoint. Give the same command again to continue.",
 }
 
 
@@ -65,7 +65,7 @@ def improve(request: Request) -> Reply:
 
 def _tell(stage: str, journal: Journal) -> None:
     if stage == "baseline":
-        earlier = f" Going on after {len(journal.ideas)} earlier ideas." if journal.ideas else ""
+        earlier = f" The journal has reached idea {len(journal.ideas)}." if journal.ideas else ""
         note(f"Baseline: {scores(journal.baseline)}.{earlier}")
         return
     idea = journal.ideas[-1]

@@ -38,15 +38,15 @@ def show_status(status: Json) -> None:
     rows: list[tuple[str, Part]] = []
     if status["reward_trend"]:
         rows.append(("Reward trend", " ".join(f"{reward:.2f}" for reward in status["reward_trend"])))
-    if found := status["diagnosis"]:
+    if (found := status["diagnosis"]) and (found["kind"] != "too_early" or status["status"] in ACTIVE):
         rows.append(("Diagnosis", (f"{found['message']} {found['remedy']}", "yellow" * found["is_fault"])))
     rows.append(("Step", f"{status['step']}/{status['total_steps']}"))
     if status["status"] in ACTIVE:
         rows.append(("Now", PHASES.get(status["phase"], "Training")))
         if status["phase"] == "training" and status["seconds_left"] is not None:
             rows.append(("Time left", duration(status["seconds_left"])))
-    if recent := status["recent"]:
-        rows.append(("Recent steps", scores(recent)))
+    if (recent := status["recent"]) and recent["reward"] is not None:
+        rows.append(("Recent steps", f"{scores(recent)} (sampled; held-out scores are greedy)"))
         rows.append(("Useful groups", percent(recent["useful_groups"])))
         rows.append(("Cut off", percent(recent["cut_off"])))
     rows += [(f"{line['split'].capitalize()}, step {line['step']}", scores(line)) for line in status["evals"]]
@@ -59,6 +59,8 @@ def show_status(status: Json) -> None:
         say(("Warning: ", "yellow"), warning)
     if status["error"]:
         say(("Error: ", "bold red"), status["error"])
+    if status["status"] == "completed":
+        say(f"The verdict: rl-cli results {status['run_id']}")
     if "note" in status:
         say(status["note"])
 

@@ -1,10 +1,13 @@
 """`rl-cli "TASK"`: the agent carries it out, or with no agent model, the environment it names is trained."""
 
 import re
+import shlex
 from dataclasses import replace
+from pathlib import Path
 
 from ...agent.errors import UsageError
 from ...environments.discovery import list_environments
+from ...environments.rows import data_format
 from ...trainer.config import FIELDS, build_config
 from ...trainer.files import Json
 from ..workbench import Workbench
@@ -70,6 +73,9 @@ def _check_settings(task: str, settings: Json) -> None:
 def _without_agent(task: str, settings: Json) -> Reply:
     named = named_environments(task)
     if len(named) != 1:
+        if files := [path.name for path in Path.cwd().iterdir() if data_format(path) and path.name in task]:
+            command = shlex.join(["rl-cli", "train", max(files, key=len)])
+            raise UsageError(f"{HOW_TO_CONFIGURE} To train on the file without one: {command}")
         names = ", ".join(named or (found.name for found in list_environments()))
         raise UsageError(
             f"{HOW_TO_CONFIGURE} Without one, a task must name exactly one environment, "

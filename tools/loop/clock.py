@@ -59,9 +59,9 @@ class Clock:
             models * min(config.tasks_scored(split), self._counts[split])
             for split, models in (("validation", 1), ("test", 2))
         )
-        return self.left - self._step - MARGIN * (3 * self._start_up + tasks * self._per_task)
+        return self.left - self._step - MARGIN * (2 * self._start_up + tasks * self._per_task)
 
     def has_time_to_train(self, config: Config) -> bool:
         """A new run must load, check itself and score its own baseline before its first step."""
         baseline = self._per_task * min(config.eval_size, self._counts["validation"])
-        return self.left_for_training(config) > MARGIN * (2 * self._start_up + baseline) + 5 * self._step
+        return self.left_for_training(config) > MARGIN * (self._start_up + baseline) + 5 * self._step

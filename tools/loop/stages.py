@@ -67,7 +67,9 @@ class Stages:
     def feedback(self, idea: Idea) -> None:
         status = idea.run.status()
         diagnosis = status.get("diagnosis")
-        found = [*([diagnosis] if diagnosis and diagnosis["is_fault"] else []), *status.get("findings", ())]
+        # The preflight looked at the model before, which a kept idea has left behind.
+        findings = [] if idea.outcome == "kept" else status.get("findings", [])
+        found = [*([diagnosis] if diagnosis and diagnosis["is_fault"] else []), *findings]
         idea.remedies = [{"message": f"{one['message']} {one['remedy']}", "fix": one["fix"]} for one in found]
         if idea.gain_interval is None:
             idea.feedback = status.get("error") or "It was stopped before it could be scored."
@@ -78,7 +80,7 @@ class Stages:
             f"a gain of {idea.gain:+.3f} (95% interval {low:+.3f} to {high:+.3f}), "
             f"with {idea.replies_changed:.0%} of replies changed.",
             *([diagnosis["message"]] if diagnosis and diagnosis["kind"] != "too_early" else []),
-            *(finding["message"] for finding in status.get("findings", ())),
+            *(finding["message"] for finding in findings),
         ]
         idea.feedback = " ".join(sentences)
 

@@ -8,7 +8,7 @@ from ...trainer.files import Json
 from ...trainer.runs import Run
 from ...trainer.transcripts import dialogue
 
-SHOWN = 10  # of the gained, and of the lost
+SHOWN = 10  # of each kind
 
 
 @dataclass
@@ -21,6 +21,7 @@ class Kind:
 class Changes:
     gained: Kind = field(default_factory=Kind)
     lost: Kind = field(default_factory=Kind)
+    still_wrong: Kind = field(default_factory=Kind)  # among the unchanged
     unchanged: int = 0
     unscored: int = 0
 
@@ -37,11 +38,11 @@ def changes_of(run: Run, result: Json) -> Changes | None:
         old, new = (recorded_score(episode, result["metric"]) for episode in (before, after))
         if old is None or new is None:
             changes.unscored += 1
-        elif old == new:
-            changes.unchanged += 1
-        else:
-            total += new - old
-            kind = changes.gained if new > old else changes.lost
+            continue
+        total += new - old
+        changes.unchanged += old == new
+        if old != new or (new == 0 and result["metric"] == "accuracy"):
+            kind = changes.gained if new > old else changes.lost if new < old else changes.still_wrong
             kind.count += 1
             if len(kind.first) < SHOWN:
                 kind.first.append(_side_by_side(number, before, after))
