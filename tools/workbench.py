@@ -11,6 +11,7 @@ from ..environments.sources.address import Source
 from ..trainer import launch
 from ..trainer.files import Json
 from ..trainer.runs import ACTIVE, Run, find_run, named_run
+from .outcome import validation_result
 from .resuming import resumed_config
 
 TRANSCRIPTS = 3
@@ -92,7 +93,11 @@ class Workbench:
 
     def rl_export_model(self, run_id: str, folder: str) -> Json:
         """Write a run's model, merged, to a new folder. Only if the user wants one: it is large."""
-        return launch.call("export", run=str(find_run(run_id).require_trained().path), folder=folder)
+        run = find_run(run_id).require_trained()
+        result = (
+            run.result() if self._split == "test" else validation_result(run)
+        )  # an agent can read the card
+        return launch.call("export", run=str(run.path), folder=folder, result=result)
 
     def resume(self, run_id: str, changes: Json) -> Json:
         """Starts a run that has ended again, from its last checkpoint."""

@@ -3,6 +3,7 @@
 import gc
 import shutil
 from pathlib import Path
+from typing import Any
 
 import torch
 from transformers import AutoTokenizer
@@ -22,7 +23,7 @@ TOKENS = 24
 TOLERANCE = 1e-2  # in any log-prob
 
 
-def export_run(run: Run, folder: Path) -> Json:
+def export_run(run: Run, folder: Path, result: Json | None) -> Json:
     """The merge is made and saved in fp32: in bf16 much of a small adapter would round away."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} already holds something. Give a new or empty folder.")
@@ -46,7 +47,7 @@ def export_run(run: Run, folder: Path) -> Json:
         model.generation_config.eos_token_id = sorted(chat_format.stop_ids)
         model.save_pretrained(draft)
         chat_format.tokenizer.save_pretrained(draft)
-        model_card(run).save(draft / "README.md")
+        model_card(run, result).save(draft / "README.md")
         del model
         gc.collect()
         reloaded = load_model(str(draft), torch.float32, CPU)
@@ -59,3 +60,12 @@ def export_run(run: Run, folder: Path) -> Json:
         shutil.rmtree(draft, ignore_errors=True)
     size = sum(path.stat().st_size for path in folder.iterdir())
     return {"run_id": run.id, "folder": str(folder), "bytes": size, "checked_prompts": len(prompts)}
+
+
+@torch.no_grad()
+def _answer(model: Any, ids: list[int], chat_format: ChatFormat) -> tuple[list[int], torch.Tensor]:
+    prompt = torch.tensor([ids])
+    reply = model.generate(
+        input_ids=prompt, max_new_tokens=TOKENS, do_sample=False, eos_token_id=sorted(chat_format.stop_ids)
+    )
+    return reply[0].tolist(), model(input_ids=reply).logits[0, len(ids) - 1 :].log_softmax(-1)

@@ -4,15 +4,16 @@ from pathlib import Path
 
 from huggingface_hub import ModelCard, ModelCardData
 
+from .files import Json
 from .runs import Run
 
 
-def model_card(run: Run) -> ModelCard:
-    spec, result = run.spec(), run.result()
+def model_card(run: Run, result: Json | None) -> ModelCard:
+    spec = run.spec()
     config = spec["config"]
     base = config["base_model"]
     on_hub = not Path(base).is_absolute()
-    measured = "It has not been measured on held-out tasks."
+    measured = "No score on held-out tasks is recorded here."
     if result:
         metric, (low, high) = result["metric"], result["gain_interval"]
         measured = (

@@ -71,8 +71,8 @@ def model_access(name: str) -> Json:
     return {"detail": f"{name} is a {check_access(name)} model and can be loaded"}
 
 
-def export(run: str, folder: str) -> Json:
-    return export_run(find_run(run).require_trained(), Path(folder).expanduser().absolute())
+def export(run: str, folder: str, result: Json | None) -> Json:
+    return export_run(find_run(run).require_trained(), Path(folder).expanduser().absolute(), result)
 
 
 def chat(run: str, max_tokens: int) -> Talker:

@@ -11,6 +11,8 @@ from cli.support import rl_cli, rl_json, start_cli, wait_until
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
+from rl_cli.tools.workbench import Workbench
+
 STORED = Path(__file__).parents[1] / "stored_runs"
 
 
@@ -78,3 +80,9 @@ def test_a_killed_command_leaves_no_worker_behind(tmp_path):
     with suppress(psutil.NoSuchProcess):
         wait_until(lambda: worker.status() == psutil.STATUS_ZOMBIE)
     assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+
+
+def test_an_agents_export_holds_no_test_score(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    Workbench({}, split="validation").rl_export_model("latest", "by_the_agent")
+    assert "No score on held-out tasks" in (folder / "by_the_agent" / "README.md").read_text()
