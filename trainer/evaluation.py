@@ -1,5 +1,7 @@
 """Scores a run's models on held-out tasks and writes the result."""
 
+import time
+
 from .experiment import Experiment
 from .result import Evaluation, compare
 from .runs import Run
@@ -19,9 +21,12 @@ def record_evaluation(
     for_result: bool = True,
 ) -> Evaluation:
     """Scores the model as it is now. Step 0 is the baseline."""
+    started = time.perf_counter()
     with switch.interruptible():
         episodes = experiment.evaluate(split)
         tries = experiment.try_often(split) if for_result else []
+    if step:  # a baseline may have been remembered
+        run.update_status(seconds_to_score_a_task=(time.perf_counter() - started) / len(episodes))
     if record:
         place = {"step": step, "split": split}
         run.append("episodes.jsonl", (place | transcript(episode) for episode in episodes))

@@ -98,3 +98,8 @@ def test_time_is_kept_back_for_scoring():
     assert clock.has_time_to_train(config)
     clock.learn_from_baseline(measured | {"seconds": 150}, seconds_in_all=160)
     assert not clock.has_time_to_train(config)
+    run, lock = live_run()
+    with lock:
+        run.update_status(seconds_to_score_a_task=0.1)  # the trained model is briefer
+        clock.learn_from_run(run, config)
+    assert clock.left - clock.left_for_training(config) == pytest.approx(1.2 * (20 + 30 + 300), abs=0.1)

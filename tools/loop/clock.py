@@ -22,7 +22,8 @@ class OutOfTime(BaseException):
 class Clock:
     def __init__(self, limit: float | None) -> None:
         self._end = math.inf if limit is None else time.monotonic() + limit - min(LAST_SECONDS, limit / 2)
-        self._start_up = self._per_task = self._step = 0.0
+        self._start_up = self._base_task = self._step = 0.0
+        self._trained_task: float | None = None
         self._counts: Json = {}
 
     @property
@@ -44,24 +45,26 @@ class Clock:
 
     def learn_from_baseline(self, baseline: Json, seconds_in_all: float) -> None:
         self._start_up = seconds_in_all - baseline["seconds"]
-        self._per_task, self._counts = baseline["seconds"] / baseline["tasks"], baseline["counts"]
+        self._base_task, self._counts = baseline["seconds"] / baseline["tasks"], baseline["counts"]
 
     def learn_from_run(self, run: Run, config: Config) -> None:
         """A baseline that was remembered took no time, and replies grow or shrink in training."""
+        self._trained_task = run.status().get("seconds_to_score_a_task", self._trained_task)
         if steps := [line for line in run.metrics(last=5) if not line.get("supervised")]:
             sampling = fmean(line["rollout_seconds"] for line in steps)
-            self._per_task = max(self._per_task, sampling / (config.batch_size * config.group_size))
+            self._base_task = max(self._base_task, sampling / (config.batch_size * config.group_size))
             self._step = max(line["update_seconds"] for line in steps)
 
     def left_for_training(self, config: Config) -> float:
-        """What remains after ending a step, scoring one model on validation and two on test."""
-        tasks = sum(
-            models * min(config.tasks_scored(split), self._counts[split])
-            for split, models in (("validation", 1), ("test", 2))
-        )
-        return self.left - self._step - MARGIN * (2 * self._start_up + tasks * self._per_task)
+        """What remains after ending a step, scoring its model on both splits and the base model on test."""
+        validation, test = (self._tasks(config, split) for split in ("validation", "test"))
+        scoring = (validation + test) * (self._trained_task or self._base_task) + test * self._base_task
+        return self.left - self._step - MARGIN * (2 * self._start_up + scoring)
 
     def has_time_to_train(self, config: Config) -> bool:
         """A new run must load, check itself and score its own baseline before its first step."""
-        baseline = self._per_task * min(config.eval_size, self._counts["validation"])
+        baseline = self._tasks(config, "validation") * (self._trained_task or self._base_task)
         return self.left_for_training(config) > MARGIN * (self._start_up + baseline) + 5 * self._step
+
+    def _tasks(self, config: Config, split: str) -> int:
+        return int(min(config.tasks_scored(split), self._counts[split]))

@@ -49,6 +49,7 @@ class Stages:
         if run.status()["status"] == "stopped" and run.trained.exists() and not validation_result(run):
             launch.start_scoring(run, "validation")
         self._monitor.follow(run)
+        self._clock.learn_from_run(run, Config(**run.spec()["config"]))
         idea.steps = run.status()["step"]
         if result := validation_result(run):
             idea.metric, idea.score = result["metric"], result["final"][result["metric"]]
