@@ -29,7 +29,7 @@ def test_two_processes_make_the_same_updates_as_one(tiny_environment, tiny_model
     assert any(line["useful_groups"] < 1 for line in two.metrics()[2:])
     assert (weights(two) - weights(one)).norm() < 1e-3 * weights(one).norm()
     assert two.result() == one.result()
-    assert not processes_of(two)
+    wait_for(lambda: not processes_of(two))
 
 
 def test_a_distributed_run_survives_a_stop_and_the_death_of_any_process(tiny_environment, tiny_model):

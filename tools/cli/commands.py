@@ -1,6 +1,7 @@
 """Each command calls a tool and pairs its answer with a view."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -17,9 +18,8 @@ from .arguments import Request
 from .chat import chat
 from .progress import Progress, working
 from .reply import Reply
-from .result_view import show_results
 from .terminal import note
-from .training import follow, train
+from .training import follow, run_reply, train
 
 
 def _selected(request: Request) -> Workbench:
@@ -101,13 +101,13 @@ def _stop(request: Request) -> Reply:
 
 def _results(request: Request) -> Reply:
     run = find_run(request.words[0])
-    ideas = journal_of(run)
     if request.flags["test"] and needs_test_score(run.require_trained()):
-        start_test_scoring(run, [Run(runs_folder() / idea["run_id"]) for idea in ideas if idea["run_id"]])
+        loop = [Run(runs_folder() / idea["run_id"]) for idea in journal_of(run) if idea["run_id"]]
+        start_test_scoring(run, loop)
         follow(run, Progress())
-    results = Monitor(sees_test=True).rl_get_results(run.id) | {"journal": ideas}
-    is_final = results["status"] == "completed" or (results["verdict"] and request.flags["test"])
-    return Reply(results, show_results, 0 if is_final else 1)
+    reply = run_reply(run)
+    is_final = reply.data["status"] == "completed" or (reply.data["verdict"] and request.flags["test"])
+    return replace(reply, exit_code=0 if is_final else 1)
 
 
 def _mcp(request: Request) -> Reply:

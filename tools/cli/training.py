@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ...trainer.runs import ACTIVE, Run
+from ..loop.journal import journal_of
 from ..monitor import Monitor
 from ..workbench import Workbench
 from .live_view import LiveView
@@ -51,6 +52,6 @@ def stop_after_interrupt(run: Run) -> None:
 
 def run_reply(run: Run) -> Reply:
     """A run's results, with the exit code that its files call for."""
-    results = Monitor(sees_test=True).rl_get_results(str(run.path))
+    results = Monitor(sees_test=True).rl_get_results(str(run.path)) | {"journal": journal_of(run)}
     exit_code = 0 if results["status"] == "completed" else run.status().get("exit_code") or 1
     return Reply(results, show_results, exit_code)
