@@ -16,7 +16,7 @@ FLAT = {"verdict": "no_detectable_change", "gain": 0.0, "metric": "accuracy", "s
 
 
 def situation(**start):
-    return Situation(Journal(Path("journal.json"), "sort", {}, []), Config(**start).model_dump())
+    return Situation(Journal(Path("journal.json"), "sort", {}, []), Config(**start).model_dump(), 5e-5)
 
 
 def tried(now, idea, outcome="discarded", **facts):
@@ -71,9 +71,22 @@ def test_the_rules_run_out_and_never_fail_three_times_at_one_kind():
     assert len(set(kinds)) >= 4
 
 
+def test_a_rate_far_below_the_usual_is_raised_before_any_hint_and_not_again_once_it_proved_too_high():
+    now, hints = (
+        situation(learning_rate=1e-6),
+        [{"message": "Few groups are useful.", "fix": {"group_size": 16}}],
+    )
+    tried(now, plan_by_rule(now), hints=hints, replies_changed=0.9)
+    assert tried(now, plan_by_rule(now), "kept", replies_changed=0.9).changes == {"learning_rate": 1e-5}
+    assert tried(now, plan_by_rule(now), verdict="worse").changes == {"learning_rate": 5e-5}
+    lower = tried(now, plan_by_rule(now), hints=hints, replies_changed=0.9)
+    assert lower.changes["learning_rate"] < 1e-5
+    assert plan_by_rule(now).changes == {"group_size": 16}
+
+
 def test_a_broken_environment_ends_the_loop():
     now = situation()
-    tried(now, plan_by_rule(now), "refused", remedies=[{"message": "It raises.", "fix": {}}])
+    tried(now, plan_by_rule(now), "refused", remedies=[])
     assert plan_by_rule(now) is None
 
 

@@ -89,12 +89,13 @@ class Loop:
         started = time.monotonic()
         measured = workbench.ask_worker("evaluate", split="validation")
         self._clock.learn_from_baseline(measured, time.monotonic() - started)
+        usual_rate = workbench.rl_edit_config("learning_rate", None)["value"]
         baseline = {key: measured[key] for key in BASELINE_KEYS}
         # Another model, verifier, split or setting is another loop, with a baseline of its own.
         with open_journal(current["environment"], (current, measured["hashes"]), baseline) as journal:
             self.journal = journal
             self._on_stage("baseline", journal)
-            ended = self._repeat(Situation(journal, current["config"]), limits)
+            ended = self._repeat(Situation(journal, current["config"], usual_rate), limits)
             if ended != "step_n" and journal.best and needs_test_score(journal.best.run):
                 self._on_stage("test", journal)
                 start_test_scoring(journal.best.run, journal.runs)

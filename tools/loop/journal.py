@@ -35,9 +35,9 @@ class Idea:
     verdict: str | None = None
     replies_changed: float | None = None
     steps: int = 0
-    remedies: list[Json] = field(
-        default_factory=list
-    )  # of the preflight and the diagnosis, as {message, fix}
+    learned: bool = False  # whether training reward rose
+    remedies: list[Json] = field(default_factory=list)  # of its faults, as {message, fix}
+    hints: list[Json] = field(default_factory=list)  # the same, of the preflight's warnings
     feedback: str | None = None
 
     @property

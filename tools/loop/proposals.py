@@ -28,6 +28,7 @@ class Situation:
 
     journal: Journal
     start: Json
+    usual_rate: float  # the learning rate that the environment would have without them
 
     @property
     def since_best(self) -> list[Idea]:

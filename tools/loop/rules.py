@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 from ...agent.errors import UsageError
-from ...trainer.config import Config
 from ...trainer.diagnosis import scaled_rate
 from ...trainer.files import Json
 from .journal import Idea
 from .proposals import Situation
 
 BARELY_MOVED = 0.5  # as a share of validation replies that training changed
-USUAL_RATE = Config.model_fields["learning_rate"].default
 
 
 def plan_by_rule(situation: Situation) -> Idea | None:
@@ -27,35 +26,38 @@ def _candidates(situation: Situation) -> Iterator[tuple[str, Json]]:
         yield "The starting settings improve the model.", {}
         return
     last, config = situation.journal.ideas[-1], situation.config
-    rate = config.learning_rate
+    rate, usual = config.learning_rate, situation.usual_rate
+    faster = {"learning_rate": min(usual, scaled_rate(rate, 10)) if rate < usual else scaled_rate(rate, 3)}
 
-    def faster(factor: float) -> Json:
-        return {"learning_rate": scaled_rate(rate, factor)}
-
-    for remedy in last.remedies:
-        if remedy["fix"]:
-            yield remedy["message"], remedy["fix"]
+    yield from ((remedy["message"], remedy["fix"]) for remedy in last.remedies)
     if last.outcome in ("refused", "failed"):
         return  # no other setting mends a broken reward or tasks out of reach
     if last.verdict == "worse":
-        yield "The model got worse, so the steps were too large.", faster(1 / 3)
+        yield "The model got worse, so the steps were too large.", {"learning_rate": scaled_rate(rate, 1 / 3)}
+    elif rate < usual and not last.learned and not _was_too_high(situation, faster["learning_rate"]):
+        yield f"No rise in training reward was seen, at a learning rate below the usual {usual:g}.", faster
     elif last.replies_changed is not None and last.replies_changed < BARELY_MOVED and not _near_top(last):
-        yield (
-            f"Only {last.replies_changed:.0%} of validation replies changed, so the steps were too small.",
-            faster(10 if rate < USUAL_RATE else 3),
-        )
+        yield f"Only {last.replies_changed:.0%} of the replies changed, so the steps were too small.", faster
     if last.outcome == "kept":
         yield "That worked, so more of the same, on other tasks, will help.", {}
         return
+    yield from ((hint["message"], hint["fix"]) for hint in last.hints)
     if (last.gain or 0) > 0 or not last.verdict:
-        yield (
-            "The gain was too small to be sure of; twice the steps will tell.",
-            {"total_steps": 2 * config.total_steps},
-        )
-    yield "The gain was too small to see, so larger steps are needed.", faster(10 if rate < USUAL_RATE else 3)
+        longer = {"total_steps": 2 * config.total_steps}
+        yield "The gain was too small to be sure of; twice the steps will tell.", longer
+    yield "The gain was too small to see, so larger steps are needed.", faster
     yield "The gradient was too noisy, so each step needs more tasks.", {"batch_size": 2 * config.batch_size}
     yield "Groups that tie teach nothing, so they should be replaced.", {"refill_rounds": 2}
     yield "The model drifts from what it could do, so it needs a KL term.", {"kl_penalty_coef": 0.05}
+
+
+def _was_too_high(situation: Situation, rate: float) -> bool:
+    """Whether an earlier idea has had to come down from such a rate."""
+    rates = [
+        idea.settings.get("learning_rate", situation.start["learning_rate"])
+        for idea in situation.journal.ideas
+    ]
+    return any(after < before and after < rate for before, after in pairwise(rates))
 
 
 def _near_top(idea: Idea) -> bool:

@@ -67,11 +67,13 @@ class Stages:
 
     def feedback(self, idea: Idea) -> None:
         status = idea.run.status()
-        diagnosis = status.get("diagnosis")
+        diagnosis = status.get("diagnosis") or {}
         # The preflight looked at the model before, which a kept idea has left behind.
         findings = [] if idea.outcome == "kept" else status.get("findings", [])
-        found = [*([diagnosis] if diagnosis and diagnosis["is_fault"] else []), *findings]
-        idea.remedies = [{"message": f"{one['message']} {one['remedy']}", "fix": one["fix"]} for one in found]
+        faults = [diagnosis] if diagnosis and diagnosis["is_fault"] else []
+        idea.remedies = _advice([*faults, *(one for one in findings if one["severity"] == "error")])
+        idea.hints = _advice([one for one in findings if one["severity"] == "warning"])
+        idea.learned = bool(diagnosis) and diagnosis["kind"] in ("learning", "solved")
         if idea.gain_interval is None:
             idea.feedback = status.get("error") or "It was stopped before it could be scored."
             return
@@ -107,6 +109,12 @@ class Stages:
     def _timeout(self) -> str | None:
         """The trainer keeps the limit itself, in case this process is killed."""
         return f"{max(1, round(self._clock.left))}s" if isfinite(self._clock.left) else None
+
+
+def _advice(found: list[Json]) -> list[Json]:
+    return [
+        {"message": f"{one['message']} {one['remedy']}", "fix": one["fix"]} for one in found if one["fix"]
+    ]
 
 
 def _was_interrupted(run: Run) -> bool:
