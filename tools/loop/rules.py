@@ -53,10 +53,7 @@ def _candidates(situation: Situation) -> Iterator[tuple[str, Json]]:
 
 def _was_too_high(situation: Situation, rate: float) -> bool:
     """Whether an earlier idea has had to come down from such a rate."""
-    rates = [
-        idea.settings.get("learning_rate", situation.start["learning_rate"])
-        for idea in situation.journal.ideas
-    ]
+    rates = [(situation.start | idea.settings)["learning_rate"] for idea in situation.journal.ideas]
     return any(after < before and after < rate for before, after in pairwise(rates))
 
 
