@@ -27,6 +27,8 @@ class Workbench:
         self.started: list[Run] = []
         self._split = split
         self.user_settings = dict(settings)
+        if settings.get("base_model") == "latest":  # which would otherwise move to each run that is started
+            self.user_settings["base_model"] = find_run("latest").id
         self.requests: list[str] = []  # what the user has said
         self._settings: Json = {}
         self._environment: Path | str | None = None

@@ -1,5 +1,5 @@
 import pytest
-from cli.support import live_run
+from cli.support import ended_run, live_run
 
 from rl_cli.agent.errors import UsageError
 from rl_cli.tools.workbench import Workbench
@@ -44,6 +44,13 @@ def test_tools_that_need_an_environment_say_so():
     for tool in (workbench.rl_get_current_config, workbench.rl_test_inference, workbench.rl_start_training):
         with pytest.raises(UsageError, match="Call rl_select_environment"):
             tool()
+
+
+def test_latest_stays_the_run_that_the_user_meant():
+    meant = ended_run()
+    workbench = Workbench({"base_model": "latest"}, split="validation")
+    ended_run()
+    assert workbench.rl_select_environment("sort")["config"]["adapter"] == str(meant.adapter)
 
 
 def test_a_second_run_waits_for_the_first(workbench):

@@ -83,6 +83,7 @@ class Loop:
 
     def _run(self, limits: Limits) -> str:
         workbench = Workbench(self._settings, split="validation")
+        self._settings = workbench.user_settings
         current = workbench.rl_select_environment(self._environment)
         if not current["config"]["eval_size"]:
             raise UsageError("The loop decides by validation, so it needs an eval_size above 0.")
