@@ -29,7 +29,7 @@ LEFT_OUT = {
     "format": ("baseline", "final"),
     "diagnosis": ("is_fault",),
 }
-NULL_SAYS_SOMETHING = ("value", "was", "reward", "verdict")
+KEPT_EMPTY = ("value", "was", "reward", "verdict", "runs")
 
 
 def agent_tools(workbench: Workbench, monitor: Monitor) -> list[Callable[..., Any]]:
@@ -64,12 +64,7 @@ def _pruned(value: Any, holder: str = "") -> Any:
         for key, item in value.items()
         if key not in LEFT_OUT.get(holder, ())
         and not (key == "file_path" and Path(item).parent == BUILTIN_FOLDER)
-        and (
-            item not in (None, "", [], {})
-            or holder == "config"
-            or key in NULL_SAYS_SOMETHING
-            or key == "runs"
-        )
+        and (item not in (None, "", [], {}) or holder == "config" or key in KEPT_EMPTY)
     }
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..agent.errors import UsageError
-from ..environments.template import TEMPLATE
+from ..environments.template import TEMPLATE, data_template
 from ..trainer import launch
 from ..trainer.files import Json
 from .workbench import Workbench
@@ -23,8 +23,6 @@ class Inspector:
 
     def rl_environment_template(self, path: str | None = None) -> Json:
         """Return source to adapt and save as environments/NAME.py. `path` is its data file, if any."""
-        from ..environments.template import data_template
-
         return {"source": data_template(path) if path else TEMPLATE}
 
     def rl_show_tasks(self, limit: int = 3) -> Json:

@@ -31,11 +31,10 @@ class Review:
             chosen = [episode for episode in _latest(run, episodes) if episode["reward"] is not None]
             chosen.sort(key=lambda episode: episode["reward"], reverse=which == "best")
         # A group shares its prompt, and one reply to each of several tasks tells more.
-        by_task = {str(split_prompt(episode["messages"])[0]): episode for episode in reversed(chosen)}
-        shown = [
-            episode for episode in chosen if by_task[str(split_prompt(episode["messages"])[0])] is episode
-        ][:limit]
-        return {"among": len(chosen), "transcripts": shown}
+        by_task: dict[str, Json] = {}
+        for episode in chosen:
+            by_task.setdefault(str(split_prompt(episode["messages"])[0]), episode)
+        return {"among": len(chosen), "transcripts": [*by_task.values()][:limit]}
 
     def rl_compare_runs(self, run_ids: list[str]) -> Json:
         """Compare runs with the first, task by task on validation, if model, verifier and splits agree."""

@@ -14,8 +14,6 @@ from ..trainer.runs import ACTIVE, Run, find_run, named_run
 from .outcome import validation_result
 from .resuming import resumed_config
 
-TRANSCRIPTS = 3
-
 
 class Workbench:
     """One selected environment and its settings.
@@ -79,8 +77,7 @@ class Workbench:
 
     def rl_test_inference(self) -> Json:
         """Sample the model with the current config: can it learn, and how long will a run take?"""
-        report = self.ask_worker("preflight")
-        return report | {"transcripts": report["transcripts"][:TRANSCRIPTS]}
+        return self.ask_worker("preflight")
 
     def rl_start_training(self) -> Json:
         """Start training in the background with the current config. Follow it with rl_wait."""

@@ -47,7 +47,8 @@ class Course:
 
     def add(self, line: Json) -> None:
         if not line.get("supervised") and line["reward"] is not None:
-            self.first += [line] * (len(self.first) < START_STEPS)
+            if len(self.first) < START_STEPS:
+                self.first.append(line)
             self.latest.append(line)
 
     def diagnose(self, validations: Sequence[Json]) -> Diagnosis:

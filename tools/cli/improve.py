@@ -15,7 +15,7 @@ from ..outcome import no_result
 from .arguments import Request
 from .progress import Progress, scores
 from .reply import INTERRUPTED, Reply
-from .result_view import show_journal, show_results
+from .result_view import changes_text, show_journal, show_results
 from .terminal import note, say
 
 ENDINGS = {
@@ -70,7 +70,7 @@ def _tell(stage: str, journal: Journal) -> None:
         return
     idea = journal.ideas[-1]
     if stage == "hypothesis":
-        changes = ", ".join(f"{name}={value}" for name, value in idea.changes.items()) or "no change"
+        changes = changes_text(idea.changes) or "no change"
         note((f"\nIdea {idea.number}", "bold"), f" ({changes}): {idea.hypothesis}")
     elif stage == "feedback":
         note((f"{str(idea.outcome).capitalize()}. ", "bold"), str(idea.feedback))

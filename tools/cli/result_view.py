@@ -102,12 +102,16 @@ def gain_text(judged: Json, metric: str) -> str:
     return f"{gain}{' points' * in_points} (95% interval {low} to {high})"
 
 
+def changes_text(changes: Json) -> str:
+    return ", ".join(f"{name}={value}" for name, value in changes.items())
+
+
 def show_journal(ideas: list[Json]) -> None:
     rows = [
         (
             str(idea["number"]),
             (idea["outcome"] or "open", "green" if idea["outcome"] == "kept" else "yellow"),
-            ", ".join(f"{name}={value}" for name, value in idea["changes"].items()) or idea["kind"],
+            changes_text(idea["changes"]) or idea["kind"],
             gain_text(idea, idea["metric"]) if idea["verdict"] else "-",
         )
         for idea in ideas

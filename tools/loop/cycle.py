@@ -63,7 +63,7 @@ class Loop:
         self.journal: Journal | None = None
 
     def run(self, limits: Limits) -> str:
-        """Returns why it ended: loop_n, step_n, timeout, solved or no_ideas. No run outlives it."""
+        """Returns why it ended: loop_n, step_n, timeout, solved or no_ideas. A live run is told to stop."""
         try:
             with self._clock.enforced():
                 return self._run(limits)
